@@ -1,5 +1,6 @@
 """Where things are kept, and writes that either happen whole or not at all."""
 
+import codecs
 import hashlib
 import json
 import os
@@ -20,6 +21,15 @@ class DamagedError(Exception):
 def home() -> Path:
     """The folder of the store and the data cache."""
     return Path(os.environ.get("ROBUSTBOOK_HOME") or "~/.cache/robustbook").expanduser().absolute()
+
+
+def read_text(path: Path) -> str:
+    """Text as editors and spreadsheets save it."""
+    raw = path.read_bytes()
+    try:
+        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -2,34 +2,21 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import torch
 
 from helpers import augment, plugins
 from helpers.augment.registry import split_terms
 from helpers.checks import InputError, MissingError, unknown
-from helpers.data import downloads, sources
-from helpers.data.domains import divide
-from helpers.data.official import OfficialCorruptions
-from helpers.data.pictures import Sizing
+from helpers.data import sources
 from helpers.measure.subject import borrow
 from helpers.study import methods
 from helpers.study.methods import Method
-from helpers.study.runs import Run, Source, load_dataset, model_identity
+from helpers.study.runs import Run, model_identity
 from helpers.study.settings import MEASURES, MOST_RUNS, Settings
+from helpers.study.source import Source, as_loaded, as_published, load_dataset, with_official_corruptions
 from helpers.study.tasks import Task, task_for
-
-# Side, classes, test images and domains, so that a dry run can plan for data that it has not downloaded.
-PUBLISHED = {
-    "cifar10": (32, 10, 10_000, ""),
-    "cifar100": (32, 100, 10_000, ""),
-    "tinyimagenet": (64, 200, 10_000, ""),
-    "pacs": (227, 7, 1_998, "art_painting,cartoon,photo,sketch"),
-    "vlcs": (224, 5, 2_146, "Caltech101,LabelMe,SUN09,VOC2007"),
-    "officehome": (224, 65, 3_118, "Art,Clipart,Product,Real World"),
-}
 
 
 @dataclass
@@ -43,57 +30,9 @@ def _check_size(runs: int) -> None:
         raise InputError(f"This grid has at least {runs:,} runs, and a study may have {MOST_RUNS:,}; split it up.")
 
 
-def _held_out(settings: Settings, domains: Sequence[str]) -> tuple[str, ...]:
-    if settings.held_out is None:
-        return tuple(domains) or ("",)
-    if not domains:
-        raise InputError(f"held_out needs a data set made of domains, which {settings.dataset} is not.")
-    spelling = {domain.lower(): domain for domain in domains}
-    if strangers := [name for name in settings.held_out if name.lower() not in spelling]:
-        raise unknown("domain", strangers[0], domains)
-    return tuple(dict.fromkeys(spelling[name.lower()] for name in settings.held_out))
-
-
-def _source(settings: Settings, location: str, plan: Plan, download: bool) -> Source:
-    name = settings.dataset if settings.source else Path(location).name
-    if not download and not sources.is_at_hand(location):
-        archive, (side, classes, test, domains) = downloads.DATASETS[location], PUBLISHED[location]
-        plan.missing.append(f"{location}, which would be downloaded from {archive.url}")
-        shape = (3, *Sizing(settings.image_size, settings.max_image_size).of(side, side))
-        held_out = _held_out(settings, domains.split(",") if domains else [])
-        return Source(name, location, "", shape, classes, (archive.images or 0) - test, test, held_out, bool(domains))
-    dataset = load_dataset(location, settings.image_size, settings.max_image_size)
-    held_out = _held_out(settings, list(dataset.domains) if dataset.leaves_one_out else [])
-    if min(dataset.shape[1:]) < 8:
-        raise InputError(f"The images of {name} are smaller than 8 × 8; enlarge them with image_size.")
-    if dataset.leaves_one_out:
-        divide(dataset, held_out[0])  # refuses a domain that is too small
-        larger = {domain: len(split.divided()[0]) for domain, split in dataset.domains.items()}
-        train, withheld = sum(larger.values()), tuple(larger[domain] for domain in held_out)
-        test = sum(map(len, dataset.domains.values())) - train
-    else:
-        train, test, withheld = len(dataset.train), len(dataset.test), ()
-    facts = (dataset.shape, len(dataset.classes), train, test, held_out, bool(dataset.domains), withheld)
-    return Source(name, location, dataset.digest, *facts)
-
-
-def _with_official_corruptions(source: Source, choice: str, plan: Plan, download: bool) -> Source:
-    archive = downloads.CORRUPTED.get(source.location)
-    if archive is None or source.shape[1] != PUBLISHED[source.location][0]:
-        if choice == "official":
-            raise InputError(f"{source.name} has no official corruptions at this size; set corruption_source to auto.")
-        return source
-    folder = downloads.find(*archive.folders) if choice != "regenerated" else None
-    if folder is None and choice == "official":
-        if not download:
-            plan.missing.append(f"{archive.folders[0]}, which would be downloaded from {archive.url}")
-            return replace(source, official_digest="missing")
-        folder = downloads.obtain(archive)
-    return (
-        replace(source, official=str(folder), official_digest=OfficialCorruptions(folder).digest())
-        if folder
-        else source
-    )
+def _source(settings: Settings, location: str, corrupted: bool, download: bool) -> Source:
+    source = (as_loaded if download or sources.is_at_hand(location) else as_published)(settings, location)
+    return with_official_corruptions(source, settings.corruption_source, download) if corrupted else source
 
 
 def _methods(settings: Settings, plan: Plan, download: bool) -> list[Method]:
@@ -143,14 +82,13 @@ def make(grids: Sequence[Settings], wanted: Sequence[str] = MEASURES, *, downloa
     since the temperature control of a smoothed run needs its twin."""
     plan, names = Plan(), set()
     for settings, (location, model, chosen) in zip(grids, check_names(grids, plan, download), strict=True):
-        if not set(wanted) & set(settings.measures):
+        if not (measures := set(wanted) & set(settings.measures)):
             continue
-        source = _source(settings, location, plan, download)
+        source = _source(settings, location, "corruptions" in measures, download)
         if source.name in names:
             raise InputError(f"Two data sets are called {source.name}; name them in a profile, each with a `source`.")
         names.add(source.name)
-        if "corruptions" in wanted and "corruptions" in settings.measures:
-            source = _with_official_corruptions(source, settings.corruption_source, plan, download)
+        plan.missing += source.missing
         _check_size(
             len(plan.tasks) + len(settings.label_smoothing) * len(settings.seeds) * len(chosen) * len(source.held_out)
         )

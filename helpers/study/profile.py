@@ -1,7 +1,5 @@
 """Profiles: YAML files of settings, with parameters laid over them."""
 
-import codecs
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,25 +8,13 @@ import yaml
 
 from helpers.checks import InputError, unknown
 from helpers.data.downloads import squashed
-from helpers.study.settings import Settings, as_list, validated
+from helpers.files import read_text
+from helpers.study.settings import Settings, as_list, plain_key, validated
 
 FOLDER = Path(__file__).with_name("profiles")
 BUILT_IN = ("smoke", "quick", "cpu", "paper")
 # Setting the first of a pair clears the second, which an earlier layer may have set to suit its own.
 DISPLACES = {"epochs": "steps", "max_image_size": "image_size", "augmentations": "unsmoothed"}
-
-
-def read_text(path: Path) -> str:
-    """Text as editors and spreadsheets save it."""
-    raw = path.read_bytes()
-    try:
-        return raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
-
-
-def plain_key(key: object) -> str:
-    return re.sub(r"[-\s]+", "_", str(key).strip().lower())
 
 
 @dataclass

@@ -13,7 +13,7 @@ from helpers import files
 from helpers.augment.registry import split_terms
 from helpers.checks import InputError
 from helpers.study.measurements import Row
-from helpers.study.profile import plain_key, read_text
+from helpers.study.settings import plain_key
 from helpers.study.store import Result, Store
 from helpers.study.tasks import Task
 
@@ -109,7 +109,7 @@ def _header(lines: list[str], path: Path) -> tuple[int, str, list[str]]:
 
 
 def _rows(path: Path) -> Iterable[dict]:
-    lines = io.StringIO(read_text(path).replace("\0", ""), newline=None).readlines()
+    lines = io.StringIO(files.read_text(path).replace("\0", ""), newline=None).readlines()
     start, delimiter, names = _header(lines, path)
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     for fields in reader:

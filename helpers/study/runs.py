@@ -1,18 +1,18 @@
 """A run: one frozen description of a training, and the key that its content gives it."""
 
-import functools
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import nn
 
-from helpers import augment, data, files, models, plugins
+from helpers import augment, files, models, plugins
 from helpers.data.dataset import Dataset
 from helpers.data.domains import Division, divide
 from helpers.draws import seed_for
 from helpers.study.methods import Method
 from helpers.study.settings import Settings
+from helpers.study.source import Source, load_dataset
 from helpers.training.batches import Batches
 from helpers.training.hardware import find_precision
 from helpers.training.loop import Schedule, Trainer
@@ -20,29 +20,6 @@ from helpers.training.objectives import Objective
 
 RECIPE_VERSION = 1  # raise it with any change that alters what a description trains
 SCHEDULE = ("optimizer", "learning_rate", "weight_decay", "freeze_batch_norm", "validate_every")
-
-
-@dataclass(frozen=True)
-class Source:
-    """What planning needs to know of a data set."""
-
-    name: str  # as the records show it
-    location: str
-    digest: str
-    shape: tuple[int, ...]
-    classes: int
-    train_images: int
-    test_images: int
-    held_out: tuple[str, ...]  # ("",) unless domains are left out in turn
-    has_domains: bool
-    withheld: tuple[int, ...] = ()  # the training images that each held-out domain takes with it
-    official: str = ""  # the folder of the official corruptions, if they are used
-    official_digest: str = ""
-
-
-@functools.lru_cache(maxsize=1)
-def load_dataset(location: str, size: int | None, max_size: int | None) -> Dataset:
-    return data.load(location, size=size, max_size=max_size)
 
 
 @dataclass(frozen=True)

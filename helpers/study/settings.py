@@ -18,6 +18,10 @@ MEASURES = (
 T = TypeVar("T")
 
 
+def plain_key(key: object) -> str:
+    return re.sub(r"[-\s]+", "_", str(key).strip().lower())
+
+
 def as_list(value: object) -> list:
     """A list from a list, one value, or text such as `a, b` or `[1,2]`, which is how papermill passes lists."""
     if isinstance(value, str):

@@ -1,0 +1,110 @@
+"""What a study needs to know of a data set before it trains on it."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from helpers import data
+from helpers.checks import InputError, unknown
+from helpers.data import downloads
+from helpers.data.dataset import Dataset
+from helpers.data.domains import divide
+from helpers.data.official import OfficialCorruptions
+from helpers.data.pictures import Sizing
+from helpers.study.settings import Settings
+
+# Side, classes, test images and domains, so that a dry run can plan for data that it has not downloaded.
+PUBLISHED = {
+    "cifar10": (32, 10, 10_000, ()),
+    "cifar100": (32, 100, 10_000, ()),
+    "tinyimagenet": (64, 200, 10_000, ()),
+    "pacs": (227, 7, 1_998, ("art_painting", "cartoon", "photo", "sketch")),
+    "vlcs": (224, 5, 2_146, ("Caltech101", "LabelMe", "SUN09", "VOC2007")),
+    "officehome": (224, 65, 3_118, ("Art", "Clipart", "Product", "Real World")),
+}
+NOT_DOWNLOADED = "missing"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as the records show it
+    location: str
+    digest: str
+    shape: tuple[int, ...]
+    classes: int
+    train_images: int
+    test_images: int
+    held_out: tuple[str, ...]  # ("",) unless domains are left out in turn
+    has_domains: bool
+    withheld: tuple[int, ...] = ()  # the training images that each held-out domain takes with it
+    official: str = ""  # the folder of the official corruptions, if they are used
+    official_digest: str = ""
+
+    @property
+    def missing(self) -> list[str]:
+        """The downloads that a dry run has done without."""
+        wanted = [] if self.digest else [(self.location, downloads.DATASETS[self.location])]
+        if self.official_digest == NOT_DOWNLOADED:
+            archive = downloads.CORRUPTED[self.location]
+            wanted.append((archive.folders[0], archive))
+        return [f"{name}, which would be downloaded from {archive.url}" for name, archive in wanted]
+
+
+@functools.lru_cache(maxsize=1)
+def load_dataset(location: str, size: int | None, max_size: int | None) -> Dataset:
+    return data.load(location, size=size, max_size=max_size)
+
+
+def _name(settings: Settings, location: str) -> str:
+    return settings.dataset if settings.source else Path(location).name
+
+
+def _held_out(settings: Settings, domains: Sequence[str]) -> tuple[str, ...]:
+    if settings.held_out is None:
+        return tuple(domains) or ("",)
+    if not domains:
+        raise InputError(f"held_out needs a data set made of domains, which {settings.dataset} is not.")
+    spelling = {domain.lower(): domain for domain in domains}
+    if strangers := [name for name in settings.held_out if name.lower() not in spelling]:
+        raise unknown("domain", strangers[0], domains)
+    return tuple(dict.fromkeys(spelling[name.lower()] for name in settings.held_out))
+
+
+def as_published(settings: Settings, location: str) -> Source:
+    side, classes, test, domains = PUBLISHED[location]
+    shape = (3, *Sizing(settings.image_size, settings.max_image_size).of(side, side))
+    train, held_out = (downloads.DATASETS[location].images or 0) - test, _held_out(settings, domains)
+    return Source(_name(settings, location), location, "", shape, classes, train, test, held_out, bool(domains))
+
+
+def as_loaded(settings: Settings, location: str) -> Source:
+    name, dataset = _name(settings, location), load_dataset(location, settings.image_size, settings.max_image_size)
+    held_out = _held_out(settings, list(dataset.domains) if dataset.leaves_one_out else [])
+    if min(dataset.shape[1:]) < 8:
+        raise InputError(f"The images of {name} are smaller than 8 × 8; enlarge them with image_size.")
+    if dataset.leaves_one_out:
+        divide(dataset, held_out[0])  # refuses a domain that is too small
+        larger = {domain: len(split.divided()[0]) for domain, split in dataset.domains.items()}
+        train, withheld = sum(larger.values()), tuple(larger[domain] for domain in held_out)
+        test = sum(map(len, dataset.domains.values())) - train
+    else:
+        train, test, withheld = len(dataset.train), len(dataset.test), ()
+    facts = (dataset.shape, len(dataset.classes), train, test, held_out, bool(dataset.domains), withheld)
+    return Source(name, location, dataset.digest, *facts)
+
+
+def with_official_corruptions(source: Source, choice: str, download: bool) -> Source:
+    archive = downloads.CORRUPTED.get(source.location)
+    if archive is None or source.shape[1] != PUBLISHED[source.location][0]:
+        if choice == "official":
+            raise InputError(f"{source.name} has no official corruptions at this size; set corruption_source to auto.")
+        return source
+    folder = downloads.find(*archive.folders) if choice != "regenerated" else None
+    if folder is None:
+        if choice != "official":
+            return source
+        if not download:
+            return replace(source, official_digest=NOT_DOWNLOADED)
+        folder = downloads.obtain(archive)
+    return replace(source, official=str(folder), official_digest=OfficialCorruptions(folder).digest())
