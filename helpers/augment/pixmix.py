@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 
 from helpers.augment import augmix, fractals, ops
 from helpers.augment.plans import choose
-from helpers.data.cache import cached, stamps
+from helpers.cache import cached, stamps
 from helpers.data.pictures import Sizing, decode, resized
 from helpers.draws import onto, per_image, uniform
 from helpers.pixels import grey, windows

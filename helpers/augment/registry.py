@@ -17,8 +17,8 @@ from helpers.augment import simple, style
 from helpers.augment.augmix import augmix
 from helpers.augment.pixmix import PixMix
 from helpers.augment.randaugment import randaugment
+from helpers.cache import content_digest
 from helpers.checks import InputError, check_channels, check_images, check_number, unknown
-from helpers.data.cache import content_digest
 from helpers.data.downloads import find
 from helpers.data.pictures import pictures_under
 from helpers.draws import child

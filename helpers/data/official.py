@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from helpers.cache import content_digest
 from helpers.checks import InputError, check_count
-from helpers.data.cache import content_digest
 from helpers.data.corruptions import CORRUPTIONS
 from helpers.data.dataset import Split, interleaving
 from helpers.data.pictures import decode, pictures_under, subfolders

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from helpers.cache import Content, cached, stamps
 from helpers.checks import InputError, check_count, unknown
 from helpers.data import arrays, downloads, embedded, folders
-from helpers.data.cache import Content, cached, stamps
 from helpers.data.dataset import Dataset, Split
 from helpers.data.pictures import Sizing, subfolders, tolerating_truncation
 

@@ -1,4 +1,4 @@
-"""Decodes each source once."""
+"""Keeps what is slow to make, such as decoded images and executed notebooks."""
 
 import hashlib
 import os
