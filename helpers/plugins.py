@@ -30,6 +30,7 @@ def fingerprint(name: str) -> str:
 
 
 def load(name: str) -> Callable:
+    """Runs the file afresh, so that two networks never share an object that it makes on import."""
     path, function = _file_and_function(name)
     spec = importlib.util.spec_from_file_location(f"_plugin_{fingerprint(name)[:16]}", path)
     assert spec is not None

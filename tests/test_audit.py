@@ -18,6 +18,7 @@ def colour(): return models.build("tiny", 3, 10)
 def few(): return models.build("tiny", 1, 4)
 def probabilities(): return nn.Sequential(build(), nn.Softmax(1))
 def nothing(): pass
+print("imported")
 """
 
 
@@ -50,7 +51,9 @@ def test_an_audit_writes_one_page_and_its_numbers(audit, digit_model, digits):
     ],
 )
 def test_each_common_mistake_gets_its_cure(audit, capsys, function, message):
-    assert audit(function) == 2 and message in capsys.readouterr().err and not Path("_audit").exists()
+    assert audit(function) == 2 and not Path("_audit").exists()
+    said = capsys.readouterr()
+    assert message in said.err and said.out.count("imported") == 1
 
 
 @pytest.mark.parametrize(

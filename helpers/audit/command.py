@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from helpers import files, measure, models, plugins
+from helpers import files, measure, models
 from helpers.audit import page
 from helpers.audit.weights import load_into
 from helpers.checks import InputError
@@ -41,8 +41,8 @@ def check_fit(model: nn.Module, dataset: Dataset, count: int) -> None:
     if accuracy <= min(chance + 3 * math.sqrt(chance * (1 - chance) / len(test)), (1 + chance) / 2):
         raise InputError(
             f"The model's accuracy is {accuracy:.1%}, and chance is {chance:.1%}. "
-            "It is given pixels in [0, 1], so put its "
-            "normalisation inside it. Also check its weights, its image size, and that its classes are in sorted order."
+            "It is given pixels in [0, 1], so put its normalisation inside it. "
+            "Also check its weights, its image size, and that its classes are in sorted order."
         )
 
 
@@ -77,10 +77,10 @@ def audit(
         "device": device,
     }
     grids, target = profile.load("quick", parameters), find_device(device)
-    plugins.load(model)
+    make_network = models.users_own(model)  # before the data, which may need a download
     task = plan.make(grids, MEASURES).tasks[0]
     dataset = task.run.dataset()
-    network = models.users_own(model, dataset.shape[0], len(dataset.classes))
+    network = make_network(dataset.shape[0], len(dataset.classes))
     if weights:
         load_into(network, weights)
     check_fit(network.to(target), dataset, images)

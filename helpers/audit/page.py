@@ -36,8 +36,7 @@ def _errors(rows: pd.DataFrame) -> Iterator[Html]:
     yield tag(
         "p",
         f"The model gets {clean.value:.1%} of {clean.samples:,} clean test images wrong. "
-        "Over 15 corruptions at 5 severities "
-        f"({corrupted.note}) that becomes {corrupted.value:.1%}. "
+        f"Over 15 corruptions at 5 severities ({corrupted.note}) that becomes {corrupted.value:.1%}. "
         f"Its weakest point is {hardest}, at {cells.mean(1).max():.1%}.",
     )
     drawing = Drawing()
@@ -50,8 +49,7 @@ def _flatness(rows: pd.DataFrame) -> Iterator[Html]:
     yield tag(
         "p",
         f"Lower is flatter. These are measured on {rows.samples['trace']} training images. "
-        "The first five change when the "
-        "weights are rescaled, even if no prediction does, "
+        "The first five change when the weights are rescaled, even if no prediction does, "
         "so compare them only between models that are built and trained alike.",
     )
     body = []
@@ -70,9 +68,8 @@ def _attacks(rows: pd.DataFrame) -> Iterator[Html]:
     yield tag("h2", "Attacks")
     yield tag(
         "p",
-        "PGD is the usual quick attack. The worst case counts an image as lost if PGD, "
-        "a margin attack, a targeted attack or "
-        "a black-box search fools the model; a longer search could only raise it. "
+        "PGD is the usual quick attack. The worst case counts an image as lost if PGD, a margin attack, "
+        "a targeted attack or a black-box search fools the model; a longer search could only raise it. "
         f"Both use {rows.samples['linf/pgd_error']} test images.",
     )
     attacks = sorted(
@@ -108,7 +105,5 @@ def render(found: pd.DataFrame) -> str:
     footer = note(f"Measured by robustbook {first.version} with torch {first.torch}, on {first.hardware}.")
     body = join([tag("h1", title), *_errors(rows), *_flatness(rows), *_attacks(rows), footer])
     head = '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-    return (
-        "<!doctype html><html "
-        f'lang="en">{head}{tag("title", title).source}<style>{_STYLE}</style>{body._repr_html_()}</html>'
-    )
+    head += f"{tag('title', title).source}<style>{_STYLE}</style>"
+    return f'<!doctype html><html lang="en">{head}{body._repr_html_()}</html>'

@@ -71,7 +71,7 @@ def load_into(model: nn.Module, path: Path) -> None:
     if unlike := [key for key in wanted if state[key].shape != wanted[key].shape]:
         raise InputError(
             f"{unlike[0]} is shaped {tuple(state[unlike[0]].shape)} in {path}, "
-            f"but {tuple(wanted[unlike[0]].shape)} in the "
-            "model. Build the model with the same widths and number of classes as it was trained with."
+            f"but {tuple(wanted[unlike[0]].shape)} in the model. "
+            "Build the model with the same widths and number of classes as it was trained with."
         )
     model.load_state_dict(state, strict=False)

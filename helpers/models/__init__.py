@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Callable
 
 from torch import nn
 
@@ -29,24 +30,29 @@ def check_name(name: str) -> str:
     raise unknown("model", name, NAMES, ", or your own as file.py:function")
 
 
-def users_own(name: str, channels: int, classes: int) -> nn.Module:
-    """Calls the user's function, with `channels` and `classes` if it asks for them."""
+def users_own(name: str) -> Callable[[int, int], nn.Module]:
+    """Imports the user's function. The result calls it, with `channels` and `classes` if it asks for them."""
     function = plugins.load(name)
     wanted = inspect.signature(function).parameters
-    try:
-        model = function(**{key: n for key, n in {"channels": channels, "classes": classes}.items() if key in wanted})
-    except Exception as error:
-        raise InputError(f"{name} failed to build a model: {type(error).__name__}: {error}") from error
-    if not isinstance(model, nn.Module):
-        raise InputError(f"{name} must return a torch.nn.Module, not {type(model).__name__}.")
-    return model
+
+    def make(channels: int, classes: int) -> nn.Module:
+        sizes = {"channels": channels, "classes": classes}
+        try:
+            model = function(**{key: size for key, size in sizes.items() if key in wanted})
+        except Exception as error:
+            raise InputError(f"{name} failed to build a model: {type(error).__name__}: {error}") from error
+        if not isinstance(model, nn.Module):
+            raise InputError(f"{name} must return a torch.nn.Module, not {type(model).__name__}.")
+        return model
+
+    return make
 
 
 def build(name: str, channels: int, classes: int, *, pretrained: bool = True) -> nn.Module:
     """A new network. `pretrained=False` spares the download when trained weights will be loaded anyway."""
-    name = check_name(name)
     if plugins.is_plugin(name):
-        return users_own(name, channels, classes)
+        return users_own(name)(channels, classes)
+    name = check_name(name)
     if name.startswith("wrn-"):
         return networks.wide_resnet(channels, classes, *map(int, name.split("-")[1:]))
     if name in networks.WIDTHS:
