@@ -13,9 +13,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from helpers import theory
-from helpers.report.demos.generalization import SEPARATION, target_error
+from helpers.draws import seeded
+from helpers.report.demos.generalization import corrected_terms, gaussians, target_error
 from helpers.theory import attack, bound
-from helpers.theory.flat_minima import boundary_distances, clear_radius
+from helpers.theory.flat_minima import clear_radius
 from helpers.theory.input_region import to_input
 
 CASES = 100
@@ -41,10 +42,8 @@ def _semi_axes(random: Generator) -> Outcome:
 
 def _ball_of_weights(random: Generator) -> Outcome:
     theta, inputs = 10 ** random.uniform(-1, 2) * _normal(random, 3, 5), _normal(random, 4, 5)
-    largest, radius = (
-        1 / max(float(_stretches(theta, x)[-1]) for x in inputs),
-        theory.parameter_radius(theta, inputs, 1),
-    )
+    largest = 1 / max(float(_stretches(theta, x)[-1]) for x in inputs)
+    radius = theory.parameter_radius(theta, inputs, 1)
     return radius**2 <= largest * ROUNDING, radius <= largest * ROUNDING
 
 
@@ -53,10 +52,8 @@ def _floor_on_flatness(random: Generator) -> Outcome:
     theta, inputs = _normal(random, 3, 5), _normal(random, 6, 5)
     labels, shrunk = (inputs @ theta.T).argmax(1), 10 ** random.uniform(-4, 0) * theta
     gamma, b = clear_radius(theta, inputs, labels), theory.flat_radius(shrunk, inputs, labels)
-    printed, corrected = (
-        theory.parameter_radius(theta, inputs, gamma) ** 2,
-        theory.parameter_radius(shrunk, inputs, gamma),
-    )
+    printed = theory.parameter_radius(theta, inputs, gamma) ** 2
+    corrected = theory.parameter_radius(shrunk, inputs, gamma)
     return printed <= b * ROUNDING, corrected <= b * ROUNDING
 
 
@@ -65,15 +62,9 @@ def _bound_under_shift(random: Generator) -> Outcome:
     slope, flipped = 10 ** random.uniform(1, 3), random.uniform(0, 0.05)
     cells = bound.log_cover(dimension=1, diameter=2 * slope, radius=0.5)
     printed = math.exp(-slope / 2) + flipped + math.log(2) + bound.complexity(1, 10_000, cells)
-    gamma, shift, samples = random.uniform(0.5, 2), random.uniform(0, 1), 10_000
-    inputs, labels = _normal(random, samples, 2), torch.from_numpy(random.integers(2, size=samples))
-    inputs[:, 0] += SEPARATION * (1 - 2 * labels)
+    gamma, shift, sample = random.uniform(0.5, 2), random.uniform(0, 1), gaussians(seeded(random.random()))
     theta = torch.tensor([[1.0], [-1.0]]) * (torch.tensor([2.0, 0.0]) + _normal(random, 2))
-    on_balls = float((boundary_distances(theta, inputs, labels).amin(1) <= gamma).double().mean())
-    corrected = (
-        on_balls + bound.total_variation(shift) + bound.margin_complexity(math.sqrt(SEPARATION**2 + 2), gamma, samples)
-    )
-    return flipped * slope <= printed, target_error(theta, shift) <= corrected
+    return flipped * slope <= printed, target_error(theta, shift) <= sum(corrected_terms(theta, *sample, gamma, shift))
 
 
 def _adversarial_loss(random: Generator) -> Outcome:

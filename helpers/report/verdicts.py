@@ -79,8 +79,9 @@ class Claim:
     def scope(self, results: Results) -> str:
         """The data set, and what was averaged on it."""
         methods = self.pooled(results)
-        averaged = results.labels[methods[0]] if len(methods) == 1 else f"{len(methods)} methods"
-        return results.title if averaged == "FGSM training" else f"{results.title}, {averaged}"
+        if methods == ["fgsm"]:  # the claim's statement names it
+            return results.title
+        return f"{results.title}, {results.labels[methods[0]] if len(methods) == 1 else f'{len(methods)} methods'}"
 
     def differences(self, results: Results, method: str) -> pd.Series:
         least, *smoothed = results.smoothings

@@ -37,9 +37,8 @@ def temperature(epsilon: float) -> float:
 def outcomes(epsilon: float, eta: float) -> Tensor:
     """Loss, and error in per cent, for each model in STYLES."""
     weights = (trained(0), trained(epsilon), trained(0) / temperature(epsilon))
-    return torch.tensor([attack.loss_and_error(theta, *sample("test", 2000), eta) for theta in weights]) * torch.tensor(
-        [1, 100]
-    )
+    found = torch.tensor([attack.loss_and_error(theta, *sample("test", 2000), eta) for theta in weights])
+    return found * torch.tensor([1, 100])
 
 
 def under_attack(epsilon: float, stops: int) -> Demo:

@@ -86,8 +86,9 @@ def through_depth(gamma: float, stops: int) -> Demo:
                 axes.plot(radii, found[other].mismatch, color="#cccccc")
             axes.plot(radii, matches.mismatch, color=RED)
             axes.plot(gamma, matches.mismatch[here], "o", color=RED, markersize=8)
+        outcome = f"the mismatch is {number(float(matches.mismatch[here]), True)} %" if gamma else "nothing moves"
         return drawing.captioned(
-            f"At depth {depth} and γ = {gamma:g}, the mismatch is {number(float(matches.mismatch[here]), True)} %. "
+            f"At depth {depth} and γ = {gamma:g}, {outcome}. "
             "Exact predictions lie on the diagonal. The pale curves are the other depths."
         )
 

@@ -46,14 +46,11 @@ def radii(gamma: float, epsilon: float) -> tuple[float, float, float]:
 
 def boundary(gamma: float, epsilon: float, stops: int) -> Demo:
     inputs, labels = toy()
+    colours = [(BLUE, ORANGE)[label] for label in labels]
     sliders = Slider.over("radius γ", 0, 1.2, stops, gamma), Slider.over("smoothing ε", 0, 0.2, min(stops, 5), epsilon)
 
     def draw(gamma: float, epsilon: float) -> Drawing:
-        theta, drawing, colours = (
-            trained(gamma, epsilon),
-            Drawing(quick=True),
-            [(BLUE, ORANGE)[label] for label in labels],
-        )
+        theta, drawing = trained(gamma, epsilon), Drawing(quick=True)
         with drawing.panel(
             "Two classes, their balls and the boundary", title="Inputs", xlabel="x₁", ylabel="x₂"
         ) as axes:

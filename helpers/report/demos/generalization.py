@@ -4,7 +4,7 @@ import functools
 import math
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from helpers import models
 from helpers.draws import in_ball, seeded
@@ -18,13 +18,16 @@ SAMPLES, SEPARATION = 10_000, 3.0  # the classes are N((±SEPARATION, 0), I)
 TERMS = {"training error": GREEN, "divergence": PINK, "log c": GREY, "complexity": SKY}
 
 
-@functools.cache
-def source() -> tuple[Tensor, Tensor]:
-    generator = seeded("gaussians")
+def gaussians(generator: Generator) -> tuple[Tensor, Tensor]:
     labels = torch.randint(2, (SAMPLES,), generator=generator)
     inputs = torch.randn(SAMPLES, 2, generator=generator, dtype=torch.float64)
     inputs[:, 0] += SEPARATION * (1 - 2 * labels)
     return inputs, labels
+
+
+@functools.cache
+def source() -> tuple[Tensor, Tensor]:
+    return gaussians(seeded("gaussians"))
 
 
 @functools.cache
@@ -38,15 +41,21 @@ def target_error(theta: Tensor, shift: float) -> float:
     return sum(math.erfc(along * (SEPARATION + side * shift) / math.sqrt(2)) for side in (-1, 1)) / 4
 
 
+def corrected_terms(theta: Tensor, inputs: Tensor, labels: Tensor, gamma: float, shift: float) -> list[float]:
+    on_balls = float((boundary_distances(theta, inputs, labels).amin(1) <= gamma).double().mean())
+    reach = math.sqrt(SEPARATION**2 + 2)
+    return [on_balls, bound.total_variation(shift), 0, bound.margin_complexity(reach, gamma, len(labels))]
+
+
 def terms(gamma: float, shift: float) -> dict[str, list[float]]:
     """Both bounds, in the order of TERMS. The printed one covers the unit disc of classifiers, so d = v = 2."""
-    theta, (inputs, labels), divergence = trained(gamma), source(), bound.total_variation(shift)
+    theta, (inputs, labels) = trained(gamma), source()
     augmented = inputs + in_ball(inputs, gamma, seeded("augmented"))
     on_copies = float(((augmented @ theta.T).argmax(1) != labels).double().mean())
-    on_balls = float((boundary_distances(theta, inputs, labels).amin(1) <= gamma).double().mean())
+    complexity = bound.complexity(2, SAMPLES, bound.log_cover(2, 2, gamma))
     return {
-        "printed": [on_copies, divergence, math.log(2), bound.complexity(2, SAMPLES, bound.log_cover(2, 2, gamma))],
-        "corrected": [on_balls, divergence, 0, bound.margin_complexity(math.sqrt(SEPARATION**2 + 2), gamma, SAMPLES)],
+        "printed": [on_copies, bound.total_variation(shift), math.log(2), complexity],
+        "corrected": corrected_terms(theta, inputs, labels, gamma, shift),
     }
 
 

@@ -62,9 +62,8 @@ def weights_to_inputs(gamma: float, stops: int) -> Demo:
             axes.scatter(shifts[:, 0], shifts[:, 1], s=7, c=colours, linewidths=0)
             _frame(axes, 3.7 * reach)
         return drawing.captioned(
-            f"Each weight change in the ball is mapped to the input change with the same logits, and keeps its colour. "
-            "The ellipse comes from the formula alone: "
-            f"semi-axes {semi_axes[0]:.2f} and {semi_axes[1]:.2f}."
+            "Each weight change in the ball is mapped to the input change with the same logits, and keeps its colour. "
+            f"The ellipse comes from the formula alone: semi-axes {semi_axes[0]:.2f} and {semi_axes[1]:.2f}."
         )
 
     return Demo(draw, *sliders)
@@ -98,8 +97,7 @@ def inputs_to_weights(gamma: float, stops: int) -> Demo:
             axes.plot(*(weakest @ changes[0]), "*", color=RED, markersize=11)
             _frame(axes, 1.2 * reach)
         return drawing.captioned(
-            "The grey weight changes can be matched at all three inputs, "
-            "and the largest ball among them has radius "
+            "The grey weight changes can be matched at all three inputs, and the largest ball among them has radius "
             f"{radius:.3f}. Its samples need the input changes shown. The starred change touches both boundaries."
         )
 

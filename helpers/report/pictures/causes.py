@@ -74,9 +74,12 @@ def flatness_against_error(study: Sequence[Results]) -> Html:
     return join([*theirs, for_each_dataset(_correlations)(study)])
 
 
+def _sams(claim: Claim, results: Results) -> list[str]:
+    return [m for m in claim.compared(results) if term_names(m) == ["sam"] and results.has(claim.metric)]
+
+
 def _sam_entries(claim: Claim, results: Results) -> Iterable[Html]:
-    sams = [method for method in claim.compared(results) if term_names(method) == ["sam"]]
-    if not sams or not results.has(claim.metric):
+    if not (sams := _sams(claim, results)):
         return
     if overall := claim.overall(results):
         yield entry(claim.scope(results), judged(overall, claim.percent, results))
@@ -92,5 +95,5 @@ def sam(study: Sequence[Results]) -> Html:
     rows = [
         (f"Lowers {claim.quantity}" + " (points)" * claim.percent, partial(_sam_entries, claim)) for claim in SAM_CLAIMS
     ]
-    shown = [results for results in study if any(any(entries(results)) for _, entries in rows)]
+    shown = [results for results in study if any(_sams(claim, results) for claim in SAM_CLAIMS)]
     return join([side_by_side(shown, rows, SOURCES[1:]), scales(shown, "corruption_error")])

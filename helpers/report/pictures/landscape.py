@@ -70,7 +70,7 @@ def surfaces(results: Results) -> Html | None:
     drawing, levels = Drawing(), surface_levels([loss for plane in planes.values() for loss in plane.values()])
     for plane, losses in planes.items():
         draw_surfaces(drawing, losses, plane, levels)
-    caption = "Figure 3. The trained weights of one seed are at each centre; a wider dark region is a flatter minimum. "
+    caption = "Figure 3. The first seed's weights are at each centre; a wider dark region is a flatter minimum. "
     return drawing.captioned(caption + results.scale("surface/random/0/0")).html()
 
 
