@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from helpers.report.columns import for_each_dataset
 from helpers.report.drawing import BLUE, GREY, RED, Drawing
 from helpers.report.intervals import Interval
-from helpers.report.markup import Html, join, note, table
+from helpers.report.markup import Html, join, lines, note, table
 from helpers.report.results import Results
 from helpers.report.verdicts import TABLES
 
@@ -74,8 +74,8 @@ def temperature_control(results: Results) -> Html | None:
     rows, smoothed = [], results.smoothings[-1]
     for claim in (claim for name in ("Table 4", "Table 5", "Table 6", "Table 7") for claim in TABLES[name][:1]):
         cells = ((claim.metric, 0), (claim.metric, smoothed), (f"control/{claim.metric}", smoothed))
-        label = claim.quantity + (" (%)" if claim.percent else "")
-        rows.append([label, *(_over_methods(results, *cell).as_value(claim.percent) for cell in cells)])
+        values = (_over_methods(results, *cell).as_value(claim.percent) for cell in cells)
+        rows.append([claim.heading, *(lines(*value.split(" ", 1)) for value in values)])  # ± beneath, to fit a column
     temperature = _over_methods(results, "control/temperature", smoothed).as_value(False)
     caption = f"{_means_over(results)}, ± 95 % intervals. The temperature is {temperature}."
     return join([table(["Measure", "Hard labels", f"ε = {smoothed:g}", "Hard, tempered"], rows), note(caption)])
