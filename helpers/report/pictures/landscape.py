@@ -34,6 +34,7 @@ def draw_surfaces(drawing: Drawing, losses: Mapping[str, np.ndarray], plane: str
             heights = np.log10(np.nan_to_num(loss, nan=np.inf).clip(1e-12)).clip(levels[0], levels[-1])
             contours = axes.contourf(places, places, heights, levels, cmap="viridis")
             axes.set_title(wrapped(label, 42 // across), fontsize=8)
+            axes.locator_params(nbins=3)
         for axes in grid[len(losses) :]:
             axes.remove()
         figure.suptitle(title.capitalize())
