@@ -14,6 +14,7 @@ from helpers.study.local import default_jobs
 from helpers.study.measurements import PGD_STEPS, RADIUS_FACTORS
 from helpers.study.plan import Plan
 from helpers.study.runs import Run
+from helpers.study.source import NOT_DOWNLOADED
 from helpers.study.store import Store
 from helpers.study.tasks import Measurement, Task
 from helpers.training import hardware
@@ -125,7 +126,7 @@ def describe(plan: Plan, store: Store, jobs: int | None, device: torch.device) -
     if todo:
         seconds, disk = _cost(todo, store, device)
         jobs = min(len(todo), jobs or min(map(default_jobs, todo)))
-        absent = {task.run.source for task in todo if not task.run.source.digest}
+        absent = {task.run.source for task in todo if task.run.source.digest == NOT_DOWNLOADED}
         data = sum((source.train_images + source.test_images) * torch.Size(source.shape).numel() for source in absent)
         yield f"Time: about {duration(seconds / jobs)} with {jobs} job(s), probed on {hardware.describe(device)}."
         yield f"Disk: about {disk / 1e6:,.1f} MB in the store" + (

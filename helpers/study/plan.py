@@ -15,7 +15,7 @@ from helpers.study import methods
 from helpers.study.methods import Method
 from helpers.study.runs import Run, model_identity
 from helpers.study.settings import MEASURES, MOST_RUNS, Settings
-from helpers.study.source import Source, as_loaded, as_published, load_dataset, with_official_corruptions
+from helpers.study.source import Source, as_loaded, as_published, load_dataset, name_of, with_official_corruptions
 from helpers.study.tasks import Task, task_for
 
 
@@ -71,23 +71,24 @@ def check_names(
 ) -> list[tuple[str, str, list[Method]]]:
     """Each grid's location, model and methods. This reads no images, so a misspelt name is caught at once."""
     _check_size(sum(len(s.augmentations) * len(s.label_smoothing) * len(s.seeds) for s in grids))
+    locations = [sources.canonical(s.source or s.dataset) for s in grids]
+    names = list(map(name_of, grids, locations))
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two data sets are called {repeated[0]}; name them in a profile, each with a `source`.")
     return [
-        (sources.canonical(s.source or s.dataset), model_identity(s.model), _methods(s, plan or Plan(), download))
-        for s in grids
+        (location, model_identity(s.model), _methods(s, plan or Plan(), download))
+        for s, location in zip(grids, locations, strict=True)
     ]
 
 
 def make(grids: Sequence[Settings], wanted: Sequence[str] = MEASURES, *, download: bool = True) -> Plan:
     """One method at a time, so that a study that is cut short has whole comparisons. Its hard-label runs come first,
     since the temperature control of a smoothed run needs its twin."""
-    plan, names = Plan(), set()
+    plan = Plan()
     for settings, (location, model, chosen) in zip(grids, check_names(grids, plan, download), strict=True):
         if not (measures := set(wanted) & set(settings.measures)):
             continue
         source = _source(settings, location, "corruptions" in measures, download)
-        if source.name in names:
-            raise InputError(f"Two data sets are called {source.name}; name them in a profile, each with a `source`.")
-        names.add(source.name)
         plan.missing += source.missing
         _check_size(
             len(plan.tasks) + len(settings.label_smoothing) * len(settings.seeds) * len(chosen) * len(source.held_out)

@@ -23,7 +23,7 @@ PUBLISHED = {
     "vlcs": (224, 5, 2_146, ("Caltech101", "LabelMe", "SUN09", "VOC2007")),
     "officehome": (224, 65, 3_118, ("Art", "Clipart", "Product", "Real World")),
 }
-NOT_DOWNLOADED = "missing"
+NOT_DOWNLOADED = "missing"  # in a dry run, the digest of what it has done without
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Source:
     @property
     def missing(self) -> list[str]:
         """The downloads that a dry run has done without."""
-        wanted = [] if self.digest else [(self.location, downloads.DATASETS[self.location])]
+        wanted = [(self.location, downloads.DATASETS[self.location])] if self.digest == NOT_DOWNLOADED else []
         if self.official_digest == NOT_DOWNLOADED:
             archive = downloads.CORRUPTED[self.location]
             wanted.append((archive.folders[0], archive))
@@ -56,7 +56,7 @@ def load_dataset(location: str, size: int | None, max_size: int | None) -> Datas
     return data.load(location, size=size, max_size=max_size)
 
 
-def _name(settings: Settings, location: str) -> str:
+def name_of(settings: Settings, location: str) -> str:
     return settings.dataset if settings.source else Path(location).name
 
 
@@ -75,11 +75,12 @@ def as_published(settings: Settings, location: str) -> Source:
     side, classes, test, domains = PUBLISHED[location]
     shape = (3, *Sizing(settings.image_size, settings.max_image_size).of(side, side))
     train, held_out = (downloads.DATASETS[location].images or 0) - test, _held_out(settings, domains)
-    return Source(_name(settings, location), location, "", shape, classes, train, test, held_out, bool(domains))
+    facts = (shape, classes, train, test, held_out, bool(domains))
+    return Source(name_of(settings, location), location, NOT_DOWNLOADED, *facts)
 
 
 def as_loaded(settings: Settings, location: str) -> Source:
-    name, dataset = _name(settings, location), load_dataset(location, settings.image_size, settings.max_image_size)
+    name, dataset = name_of(settings, location), load_dataset(location, settings.image_size, settings.max_image_size)
     held_out = _held_out(settings, list(dataset.domains) if dataset.leaves_one_out else [])
     if min(dataset.shape[1:]) < 8:
         raise InputError(f"The images of {name} are smaller than 8 × 8; enlarge them with image_size.")

@@ -131,6 +131,14 @@ def test_a_dry_run_of_the_paper_needs_no_data(home, capsys):
     assert said.count("Missing:") == 6 + 3 + 1 and not list((home / "data").iterdir())
 
 
+def test_two_data_sets_of_one_name_are_refused_before_either_is_read(tmp_path):
+    folders = [tmp_path / place / "set" for place in ("here", "there")]
+    for folder in folders:
+        folder.mkdir(parents=True)  # empty, so reading one would raise another error
+    with pytest.raises(ValueError, match="Two data sets are called set"):
+        plan.make(profile.load("smoke", {"dataset": list(map(str, folders))}))
+
+
 def test_unsmoothed_methods_get_only_the_least_smoothing():
     def cells(**parameters):
         tasks = plan.make(profile.load("smoke", {"seeds": 1} | parameters)).tasks
