@@ -9,6 +9,7 @@ linear in a weight, as they are in a ReLU network, so it is sampled only over th
 """
 
 import math
+import warnings
 
 import torch
 from torch import Generator, Tensor
@@ -42,7 +43,10 @@ def _squared_gradients(subject: Subject, images: Tensor, directions: Tensor) -> 
 
     try:
         chunk = max(1, GRADIENT_VALUES // len(subject.theta))
-        return torch.func.vmap(of_example, chunk_size=chunk)(images, directions)
+        # vmap loops over an operation that it cannot batch, such as pooling one channels-last image, and says so.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            return torch.func.vmap(of_example, chunk_size=chunk)(images, directions)
     except RuntimeError:  # vmap cannot follow custom autograd functions, or branches on values
         return torch.stack(list(map(of_example_unbatched, images, directions)))
 

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from helpers import augment, measure
+from helpers import augment, measure, models
 from helpers.measure import hessian, surface, trace
 from helpers.measure.coverage import coverage, directions
 from helpers.measure.subject import borrow
@@ -91,6 +91,15 @@ def test_a_sampled_trace_is_within_its_standard_error(model):
     assert found.trace == pytest.approx(
         float(dense_hessian(model, images, labels).trace()), abs=4 * found.standard_error["trace"]
     )
+
+
+@pytest.mark.filterwarnings("error")
+def test_examples_taken_one_at_a_time_give_the_same_trace_and_no_warning(monkeypatch):
+    model = models.build("tiny", 3, 3).to(memory_format=torch.channels_last)
+    with borrow(model, torch.rand(2, 3, 32, 32, generator=generator()), torch.tensor([0, 1])) as subject:
+        together = trace.gauss_newton_trace(subject, generator()).value
+        monkeypatch.setattr(trace, "GRADIENT_VALUES", 1)  # as for a network of millions of weights
+        assert trace.gauss_newton_trace(subject, generator()).value == pytest.approx(together, rel=1e-4)
 
 
 def test_only_weights_before_a_curved_layer_are_sampled():
