@@ -27,24 +27,25 @@ datasets:
     measures: [clean, flatness, corruptions, linf, l2, curves, control]
   cifar100:
     augmentations: [erm, augmix, pixmix@generated, randaugment, randconv, cutout@8, fgsm]
-    epochs: 5
+    epochs: 3
     measures: [clean, flatness, surface, corruptions, coverage, cloud, linf, l2, control]
   pacs:
     label_smoothing: 0
     model: resnet18.a1_in1k
     image_size: 64
-    steps: 150
-    batch_size: 16
+    steps: 100
+    batch_size: 8          # from each source domain
     optimizer: adam
     learning_rate: 3e-4    # the best of three short ERM runs, on the source domains' validation images
     weight_decay: 0
     freeze_batch_norm: true
     validate_every: 50
-    flatness_images: 48
-    flatness_draws: 20
+    test_images: 1000
+    flatness_images: 16
+    flatness_draws: 8
     measures: [clean, flatness, domains]
   tinyimagenet:
     label_smoothing: 0
     image_size: 32
-    epochs: 3
+    epochs: 2
     measures: [clean, corruptions]
