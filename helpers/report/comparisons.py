@@ -17,11 +17,12 @@ from helpers.report.verdicts import TABLES, Claim, without_additions
 
 def _plot(study: Sequence[Results], claim: Claim, name: str, sources: Sequence[str]) -> Html:
     drawing, chosen = Drawing(across=len(sources)), without_additions if PAPER in sources else list
+    titles = [results.title for results in study]
     for source in sources:
         own = [results for results in of_source(study, source) if results.has(claim.metric)]
         points = [p for each in own for p in points_of(claim, each, chosen(claim.compared(each)), each.title)]
         if points:
-            draw_forest(drawing, points, source, claim.axis, 100 if claim.percent else 1)
+            draw_forest(drawing, points, source, claim.axis, 100 if claim.percent else 1, titles)
         else:
             draw_absent(drawing, source, "nothing to compare" if own else ABSENT[source])
     baseline = "ERM" if claim.cause == "augmentation" else "the same method with hard labels"

@@ -50,7 +50,7 @@ def colour_of(method: str) -> str:
 
 
 def markers_for(names: Iterable[str]) -> dict[str, str]:
-    return dict(zip(dict.fromkeys(names), itertools.cycle("os^Dv")))
+    return dict(zip(dict.fromkeys(names), itertools.cycle("os^DvPX")))
 
 
 def wrapped(label: str, width: int = 19) -> str:

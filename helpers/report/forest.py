@@ -29,9 +29,13 @@ def _rows(points: Sequence[Point]) -> dict[str, list[Point]]:
     return rows
 
 
-def draw_forest(drawing: Drawing, points: Sequence[Point], title: str, xlabel: str, unit: float = 1) -> None:
-    """Rows are named inside the axes, so that three panels fit across the page."""
-    rows, markers = _rows(points), markers_for(point.series for point in points)
+def draw_forest(
+    drawing: Drawing, points: Sequence[Point], title: str, xlabel: str, unit: float = 1, all_series: Sequence[str] = ()
+) -> None:
+    """Rows are named inside the axes, so that three panels fit across the page. Panels that are given the same
+    `all_series` use the same marker for each."""
+    shared = markers_for([*all_series, *(point.series for point in points)])
+    rows, markers = _rows(points), {point.series: shared[point.series] for point in points}
     level, height = 0.0, 1.15 + 0.1 * (len(points) + 2 * len(rows)) + 0.17 * len(markers)
     with drawing.panel(f"{title}. {xlabel}, for {', '.join(rows)}", height, title=title, yticks=[]) as axes:
         axes.axvline(0, color="black", linewidth=0.8, zorder=1)
