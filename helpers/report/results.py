@@ -117,6 +117,8 @@ class Results:
     def scale(self, metric: str) -> str:
         """What was trained and how the metric was measured, in a sentence or two. With no metric, how well ERM did."""
         done = self.records[self.records.status == "ok"]
+        if metric.startswith("corruption_error/"):
+            metric = "corruption_error"  # only the mean's row says where the corruptions came from
         own = done[(done.metric == metric) | (done.metric.str.startswith(f"{metric}/") & (metric == MEAN_OVER_DOMAINS))]
 
         def listed(rows: pd.DataFrame, column: str, layout: str) -> str:

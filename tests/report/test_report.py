@@ -53,6 +53,13 @@ def test_ball_noise_is_compared_with_the_same_method_without_it():
     assert "Against augmixThe 3 noise corruptionsundecided −30.0The other 12undecided +2.0" in text
 
 
+def test_a_single_corruption_says_that_it_was_regenerated():
+    cells = {"erm": [0.5], "augmix": [0.4]}
+    mean = results(cells, samples=10, note="regenerated").records
+    single = results(cells, "corruption_error/gaussian_noise/5", samples=10).records
+    assert "10 images (regenerated)" in comparisons.show(by_dataset(pd.concat([mean, single])), "Gaussian noise").source
+
+
 def test_an_effect_is_the_paired_t_interval():
     erm, cutout = [0.30, 0.50, 0.70], [0.28, 0.47, 0.68]
     effect = CLAIM.effect(results({"erm": erm, "cutout": cutout}), "cutout")

@@ -48,4 +48,4 @@ def corruption_map(results: Results) -> Html | None:
         reach, labels = max(1, np.abs(changes).max()), [wrapped(results.labels[method]) for method in others]
         _draw_map(drawing, changes, labels, "Change (points)", 4.3, cmap="vlag", vmin=-reach, vmax=reach)
         caption += f" The second map averages the severities, and blue is less error than {results.labels[base]}."
-    return drawing.captioned(caption).html()
+    return drawing.captioned(f"{caption} {results.scale('corruption_error')}").html()
