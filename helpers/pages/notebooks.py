@@ -32,10 +32,10 @@ def _executed(notebook: Path, parameters: dict[str, object]) -> Content:
     import papermill
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    # Jupyter interrupts a kernel before closing it, which the kernel may log as an error. Real failures are raised.
+    quiet = ["--log-level=CRITICAL"]
     try:
-        done = papermill.execute_notebook(
-            notebook, None, parameters, progress_bar=False, extra_arguments=["--log-level=ERROR"]
-        )
+        done = papermill.execute_notebook(notebook, None, parameters, progress_bar=False, extra_arguments=quiet)
     except papermill.PapermillExecutionError as error:
         raise BuildError(f"{notebook.name} failed in cell {error.exec_count}: {error.ename}: {error.evalue}") from None
     except RuntimeError as error:
