@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -26,7 +27,8 @@ def test_a_book_is_built_from_records_alone(smoke_records, home):
     assert main(["build", "--profile", "smoke", "--records", str(smoke_records), "--output", "out"]) == 0
     assert not (home / "store").exists() and Path("out/notes.txt").exists() and Path("out/html/CNAME").exists()
     pages = {name: Path(f"out/html/notebooks/{name}.html").read_text() for name in CHAPTERS}
-    assert all('type="range"' in page and "VBox(" not in page for page in pages.values())
+    pages = {name: re.sub(r"base64,[\w+/=]+", "", page) for name, page in pages.items()}  # images can spell anything
+    assert all('type="range"' in page and "VBox" not in page for page in pages.values())
     assert not [name for name, page in pages.items() if "Not measured." in page]
     assert all(f"Table {number} in full" in "".join(pages.values()) for number in range(1, 10))
     front = Path("out/html/book/index.html").read_text()
