@@ -51,9 +51,10 @@ def compare(records: pd.DataFrame, metric: str, **columns: Any) -> Effect:
     ran are left out, but a failed run, or a domain that only one side held out, leaves the effect unknown.
 
     >>> from helpers import study
-    >>> found = compare(study.recorded(), "corruption_error", dataset="cifar10", augmentation=("erm", "augmix"))
-    >>> round(found.effect, 3), found.verdict
-    (-0.035, 'holds')
+    >>> rows = study.recorded()
+    >>> found = compare(rows, "corruption_error", dataset="cifar10-subset", augmentation=("erm", "augmix"))
+    >>> found.verdict
+    'holds'
     """
     pairs = {name: value for name, value in columns.items() if isinstance(value, tuple | list)}
     if len(pairs) != 1 or len(next(iter(pairs.values()))) != 2:

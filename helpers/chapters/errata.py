@@ -1,11 +1,19 @@
-"""For the errata: where the paper's tables disagree with themselves."""
+"""For the errata: where the paper's tables disagree with themselves, and the two readings of its L2 attack."""
+
+from collections.abc import Sequence
 
 from helpers.analysis import paper
+from helpers.analysis.effects import Effect
+from helpers.analysis.intervals import Interval
+from helpers.analysis.results import Results
 from helpers.augment.methods import TERMS
 from helpers.data import catalogue
 from helpers.report import markup
 from helpers.report.markup import Html
-from helpers.report.numbers import number
+from helpers.report.numbers import as_change, as_value, number
+from helpers.report.scale import provenance
+from helpers.study.measures.attacks import PGD_ERROR, READING_ERROR
+from helpers.study.measures.errors import CLEAN
 from helpers.study.measures.flatness import FLATNESS
 
 
@@ -44,3 +52,21 @@ def consistency_report() -> Html:
         f"corruption error runs from {number(ranks.min())} to {number(ranks.max())}.",
     ]
     return markup.tag("ul", *(markup.tag("li", finding) for finding in findings))
+
+
+def l2_steps(study: Sequence[Results]) -> Html:
+    """ERM under each reading, with hard labels and at the book's smoothing, above the paper's own errors."""
+    results = next(each for each in study if each.dataset == "cifar10-sweep")
+    readings = {f"{name.capitalize()} steps": READING_ERROR.at(reading=name) for name in ("normalised", "sign")}
+    rows = []
+    for label, metric in ({"No attack": CLEAN["error"]} | readings).items():
+        hard, smoothed = (results.values(metric, "erm", level) for level in (0, 0.1))
+        values = (as_value(Interval.of(side), True) for side in (hard, smoothed))
+        rows.append([label, *values, as_change(Effect.between(hard, smoothed, metric), True)])
+    printed = paper.figures().query("dataset == 'cifar10'")
+    pairs = printed[printed.metric == PGD_ERROR.at(norm="l2").name].query("table == 7")
+    hard, smoothed = (side for _, side in pairs.pivot_table("value", "augmentation", "label_smoothing").items())
+    spans = (f"{number(each.min(), True)} to {number(each.max(), True)}" for each in (hard, smoothed, smoothed - hard))
+    rows.append(["The paper's Table 7, over its five methods", *spans])
+    header = ["CIFAR-10, error (%)", "Hard labels", "Smoothed", "Change"]
+    return markup.join([markup.table(header, rows), provenance(results, READING_ERROR, CLEAN["error"])])

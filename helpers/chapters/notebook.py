@@ -12,7 +12,7 @@ from helpers import study
 from helpers.analysis.questions import answers
 from helpers.analysis.results import RECORDED, Results, by_dataset, finished
 from helpers.chapters import CHAPTERS, SECTIONS
-from helpers.chapters.findings import as_html, findings
+from helpers.chapters.findings import as_html, in_detail
 from helpers.chapters.questions import QUESTIONS
 from helpers.report import claim_tables, drawing
 from helpers.report.answers import opening
@@ -69,8 +69,8 @@ def show(results: Sequence[Results], section: str) -> Html:
 
 
 def known(chapter: str) -> Html:
-    """The front page's findings that rest on this chapter."""
-    return as_html([each for each in findings(recorded_results()) if each.place.startswith(f"{chapter}#")])
+    """The findings that rest on this chapter."""
+    return as_html([each for each in in_detail(recorded_results()) if each.place.startswith(f"{chapter}#")])
 
 
 def scale_of(records: pd.DataFrame) -> Html:

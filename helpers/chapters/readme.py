@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from helpers.chapters.findings import Finding, findings, main_figure
+from helpers.chapters.findings import Finding, findings
 from helpers.chapters.notebook import recorded_results
+from helpers.chapters.overview import main_figure
 
 FIGURE = Path("book/_static/findings.svg")
 _BLOCK = re.compile(r"(?<=<!-- findings -->\n).*(?=<!-- end of findings -->)", re.DOTALL)

@@ -23,6 +23,11 @@ def left_out(results: Results) -> str:
     return f"It leaves out our additions: {listed(others)}." if others else ""
 
 
+def mean_over_smoothings(results: Results) -> str:
+    levels = [f"{level:g}" for level in results.smoothings[1:]]
+    return f" (the mean over ε = {listed(levels)})" if len(levels) > 1 else ""
+
+
 def _finding(effect: Effect) -> str:
     if effect.verdict in ("holds", "fails"):
         return "Higher" if effect.mean > 0 else "Lower"
@@ -43,8 +48,7 @@ def found(claim: Claim, results: Results, methods: Sequence[str]) -> Html:
         for (word, why), labels in sorted(groups.items(), key=lambda group: order.index(group[0][0]))
     )
     subject = claim.metric.label.removeprefix("the ")
-    levels = [f"{level:g}" for level in results.smoothings[1:] if claim.cause != "augmentation"]
-    mean = f" (the mean over ε = {listed(levels)})" if len(levels) > 1 else ""
+    mean = mean_over_smoothings(results) * (claim.cause != "augmentation")
     return tag("p", f"On {results.title}, the {subject} {claim.comparison}{mean}:", *parts)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from helpers import study
 from helpers.analysis.results import by_dataset
-from helpers.chapters import CHAPTERS, errata, findings, scoreboard
+from helpers.chapters import CHAPTERS, errata, findings, overview, scoreboard
 from helpers.chapters.notebook import recorded_results
 from helpers.common.checks import InputError, unknown
 from helpers.common.terminal import say
@@ -50,12 +50,13 @@ def _stage(staging: Path, found: pd.DataFrame) -> None:
     results = [*recorded, *by_dataset(found)]
     pieces = {
         "findings": findings.as_html(findings.findings(recorded)),
-        "main-figure": findings.main_figure(recorded).html(),
+        "main-figure": overview.main_figure(recorded).html(),
         "questions": scoreboard.questions(results),
         "theorems": scoreboard.theorems(),
         "experiments": scoreboard.experiments(results),
         "arithmetic": errata.arithmetic_report(),
         "consistency": errata.consistency_report(),
+        "l2-steps": errata.l2_steps(recorded),
     }
     for name, piece in pieces.items():
         (generated / f"{name}.html").write_text(piece._repr_html_(), encoding="utf-8")

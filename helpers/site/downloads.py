@@ -7,8 +7,8 @@ from helpers.report.markup import tag
 from helpers.site import notebooks
 
 _RECORDS = (
-    "Its figures of networks come from the rows of {download}`the recorded study <../book/_generated/recorded.csv>` "
-    "and of {download}`this build <../book/_generated/records.csv>`."
+    "Its figures of networks come from the rows of {download}`the recorded study <../book/_generated/recorded.csv.gz>`"
+    " and of {download}`this build <../book/_generated/records.csv>`."
 )
 
 

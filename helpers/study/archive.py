@@ -19,7 +19,7 @@ from helpers.data.domains import Division, divide
 from helpers.study import csv_file, datasets, records
 from helpers.study.store import Store
 
-RECORDED = Path(__file__).with_name("recorded.csv")
+RECORDED = Path(__file__).with_name("recorded.csv.gz")
 
 
 @functools.cache
@@ -30,8 +30,8 @@ def _recorded() -> pd.DataFrame:
 def recorded() -> pd.DataFrame:
     """The records of the study that comes with the book.
 
-    >>> recorded().query("dataset == 'cifar10' and metric == 'clean_error'").seed.nunique()
-    3
+    >>> recorded().query("dataset == 'cifar10-subset'").augmentation.nunique()
+    10
     """
     return _recorded().copy()
 

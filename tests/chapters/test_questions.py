@@ -2,6 +2,7 @@ import re
 
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 
 from helpers.analysis.questions import answers
@@ -117,6 +118,11 @@ def test_a_gain_under_pgd_is_split_into_what_is_real_and_what_is_masked(planned)
     parts = masking.shares(main, "erm")
     assert [parts[name].effect for name in ("all", "real", "masking")] == pytest.approx([-0.12, -0.03, -0.09], abs=2e-3)
     assert "is masking, and −3.0" in visible(masking.real_or_masked([main]).source)
+    at_radius = rows[rows.metric.str.fullmatch("l(inf|2)/(pgd|worst)_error")]
+    at_radius = at_radius.assign(metric=at_radius.metric.str.replace("/", "/radius/0.5/"))
+    page = masking.real_or_masked(by_dataset(pd.concat([rows, at_radius], ignore_index=True))[:1])
+    cells = [float(cell.replace("−", "-")) for cell in re.findall(r"<td>([+−][\d.]+)<small>", page.source)]
+    assert cells == pytest.approx([-12, -9, -3, 0, 0, 0], abs=0.25)
     saturated = by_dataset(rows.assign(value=rows.value.mask(rows.metric == "linf/worst_error", 1.0)))
     assert "cannot be tested: both sides are saturated" in masking.real_or_masked(saturated[:1]).source
     assert "<figure>" in masking.by_smoothing([sweep]).source and "<figure>" not in masking.by_smoothing([main]).source

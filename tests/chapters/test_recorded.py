@@ -1,42 +1,54 @@
 import pandas as pd
 
 from helpers import study
+from helpers.analysis import compare
+from helpers.analysis.questions import answers, unfitted
 from helpers.analysis.results import by_dataset, finished
-from helpers.chapters import readme
-from helpers.chapters.findings import findings
+from helpers.chapters import errata, readme
+from helpers.chapters.findings import findings, in_detail, main_part
 from helpers.chapters.notebook import recorded_results
-from helpers.study import csv_file, plan, profile, records
+from helpers.chapters.questions import QUESTIONS
+from helpers.study import plan, profile, records
 from helpers.study.measures.errors import CLEAN
 from helpers.study.store import Store
-from tests.support import ROOT, results
+from tests.support import ROOT, results, visible
 
 
-def test_the_file_is_the_cpu_profiles_grid(home):
-    """Keys need the data, and the file's samples were not drawn by the seed. So this compares all else."""
-    planned = records.collect(plan.make(profile.load("cpu"), download=False).tasks, Store(), {})
+def test_the_records_follow_the_plan_and_each_seed_is_whole(home):
+    """Keys need the data, so this compares all else."""
+    planned = records.collect(plan.make(profile.load("recorded"), download=False).tasks, Store(), {})
+    done = study.recorded()
 
     def cells(rows):
-        columns = [*records.CELL, "method", "model", "epochs", "steps", "image_size", "measurement"]
-        rows = rows.assign(measurement=rows.measurement.str.partition("-")[0])
-        return set(map(str, rows[columns].to_numpy().tolist()))
+        columns = [*records.CELL, "method", "model", "epochs", "steps", "train_images", "measurement"]
+        return set(map(str, rows[rows.measurement != records.CURVE][columns].to_numpy().tolist()))
 
-    assert cells(planned) == cells(study.recorded())
-
-
-def test_the_recording_follows_the_plan_and_keeps_each_seed_on_one_processor(home):
-    planned = records.collect(plan.make(profile.load("recorded"), download=False).tasks, Store(), {})
-    done = csv_file.read([ROOT / "helpers" / "study" / "recording.csv.gz"]).query("status == 'ok'")
-    done = done[done.measurement != records.CURVE]
-    columns = [*records.CELL, "method", "model", "epochs", "steps", "train_images", "measurement"]
-    ours, allowed = (set(map(str, rows[columns].to_numpy().tolist())) for rows in (done, planned))
-    assert ours and ours <= allowed
-    assert set(done.precision) == {"float32"} and done.groupby(["dataset", "seed"]).hardware.nunique().max() == 1
+    assert cells(done) == cells(planned.merge(done[["dataset", "seed"]].drop_duplicates()))
+    assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
+    assert done.groupby(["dataset", "seed"]).hardware.nunique().max() == 1
 
 
-def test_the_recorded_runs_share_one_precision_and_erm_reaches_80_per_cent():
-    found = recorded_results()
-    assert {precision for each in found for precision in each.records.precision} == {"float32"}
-    assert found[0].dataset == "cifar10" and found[0].values(CLEAN["error"], "erm", 0).mean() <= 0.2
+def test_the_pages_say_what_has_been_run():
+    """README.md, CONTRIBUTING.md, the index, verdicts and protocol in book/, and notebooks/generalization.ipynb."""
+    assert {each.dataset: len(each.seeds) for each in recorded_results()} == {"cifar10-subset": 7, "cifar10-sweep": 7}
+    assert round(main_part(recorded_results()).values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
+
+
+def test_part_a_passes_its_gate_and_is_as_precise_as_planned():
+    main = main_part(recorded_results())
+    halves = {each.question.table: each.effect.half for each in answers(QUESTIONS, [main])}
+    assert not unfitted(main) and halves["Table 2"] <= 0.015 and halves["Table 5"] <= 0.04
+
+
+def test_the_errata_are_right_that_only_sign_steps_show_a_gain():
+    errors = study.recorded().query("dataset == 'cifar10-sweep'").pivot_table("value", "metric", "label_smoothing")
+    normalised, sign = (errors.loc[f"printed_l2/{reading}/pgd_error"] for reading in ("normalised", "sign"))
+    on_sweep = {"dataset": "cifar10-sweep", "label_smoothing": (0, 0.1)}
+    assert compare(study.recorded(), normalised.name, **on_sweep).high > 0
+    assert compare(study.recorded(), sign.name, **on_sweep).verdict == "holds"
+    assert normalised[0] < 0.591 and sign[0] > 0.785  # the ends of the paper's Table 7
+    text = visible(errata.l2_steps(recorded_results()).source)
+    assert "59.1 to 78.5" in text and f"{100 * sign[0.1]:.1f} ±" in text
 
 
 def test_a_method_is_shown_once_all_its_runs_have_finished_or_failed():
@@ -51,8 +63,14 @@ def test_the_readmes_findings_are_up_to_date():
     assert readme.refreshed(text.replace("[Evidence]", "[Proof]")) == text
 
 
-def test_the_records_support_each_finding_and_other_records_would_not():
-    assert [each.headline for each in findings(recorded_results()) if not each.is_supported] == []
+def test_the_records_support_each_finding():
+    found = {*findings(recorded_results()), *in_detail(recorded_results())}
+    assert [each.headline for each in found if not each.is_supported] == []
+
+
+def test_other_records_would_not():
+    """Orders are reversed, and smoothing moves the clean error. The gate is still passed."""
     rows = study.recorded()
-    reversed_ = by_dataset(rows.assign(value=1 / (1 + rows.value.abs())))
-    assert not [each.headline for each in findings(reversed_)[:-1] if each.is_supported]
+    reversed_ = (1 / (1 + rows.value.abs())).mask(rows.metric == "clean_error", rows.value - rows.label_smoothing)
+    others = by_dataset(rows.assign(value=reversed_.mask(rows.metric == "train_error", rows.value)))
+    assert [each.headline for each in in_detail(others) if each.is_supported] == []

@@ -44,7 +44,7 @@ def test_a_book_is_built_from_records_alone(site):
     assert all(f"Table {number} in full" in "".join(pages.values()) for number in range(1, 10))
     assert "What we found" in (site / "book" / "index.html").read_text()
     verdicts = (site / "book" / "verdicts.html").read_text()
-    assert all(words in verdicts for words in ("Smoothing lowers clean error", "of 100 cases", "CIFAR-10: model lean"))
+    assert all(words in verdicts for words in ("Smoothing lowers clean error", "of 100 cases", "subset: model deep"))
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,13 @@ from helpers.analysis.effects import Effect
 from helpers.analysis.intervals import Interval
 from helpers.analysis.results import GRID, Results
 from helpers.report.drawing import BLUE, GREY, RED, Drawing, legend_below, wrapped
-from helpers.report.markup import Html, join, note, tag
+from helpers.report.markup import Html, join, lines, note, table, tag
 from helpers.report.numbers import as_change, number
 from helpers.report.scale import provenance
+from helpers.report.sentences import mean_over_smoothings
 from helpers.report.side_by_side import for_each_dataset
 from helpers.study.measures import attacks, twins
-from helpers.study.metrics import Metric
+from helpers.study.metrics import NORMS, Metric
 
 PGD, WORST, DISTANCE, TEMPERED, TRANSFER = (
     metric.at(norm="linf")
@@ -39,14 +40,28 @@ def _paired_method(results: Results) -> str | None:
     return "erm" if "erm" in methods else next(iter(methods), None)
 
 
-def shares(results: Results, method: str) -> dict[str, Effect]:
+def shares(results: Results, method: str, by_pgd: Metric = PGD, at_worst: Metric = WORST) -> dict[str, Effect]:
     """Smoothing's change in PGD's error, and its two parts: the change in the worst case, and in what PGD misses."""
-    (pgd, smoothed_pgd), (worst, smoothed_worst) = (Claim("smoothing", m).sides(results, method) for m in (PGD, WORST))
+    pgd, smoothed_pgd = Claim("smoothing", by_pgd).sides(results, method)
+    worst, smoothed_worst = Claim("smoothing", at_worst).sides(results, method)
     return {
-        "all": Effect.between(pgd, smoothed_pgd, PGD),
-        "real": Effect.between(worst, smoothed_worst, WORST),
-        "masking": Effect.between(pgd - worst, smoothed_pgd - smoothed_worst, PGD),
+        "all": Effect.between(pgd, smoothed_pgd, by_pgd),
+        "masking": Effect.between(pgd - worst, smoothed_pgd - smoothed_worst, by_pgd),
+        "real": Effect.between(worst, smoothed_worst, at_worst),
     }
+
+
+def _by_radius(results: Results, method: str) -> Html:
+    """The tables' radius saturates the worst case, so the other norm and the smaller radii say more of what is real."""
+    rows = []
+    for norm, symbol in NORMS.items():
+        pgd, worst = (attacks.AT_RADIUS[field].at(norm=norm) for field in ("pgd_error", "worst_error"))
+        for radius in sorted(results.variants(pgd, "radius"), key=float):
+            parts = shares(results, method, pgd.at(radius=radius), worst.at(radius=radius)).values()
+            cells = (lines(*as_change(part, True).split(" ", 1), "untestable" * bool(part.obstacle)) for part in parts)
+            rows.append([f"{symbol}, {float(radius):.2g}", *cells])
+    caption = note("The change that smoothing makes under each attack, in points, with 95 % intervals.")
+    return join([table(["Norm, radius", "PGD", "Masking", "Worst case"], rows), caption] if len(rows) > 1 else [])
 
 
 def _errors(results: Results, method: str) -> Iterator[tuple[str, str, Interval]]:
@@ -69,7 +84,8 @@ def _summary(results: Results, method: str) -> Html:
         return tag("p", f"For {results.labels[method]}, the change under PGD cannot be tested: {obstacle}.")
     parts = {name: f"{as_change(effect, True)} points" for name, effect in effects.items()}
     text = [
-        f"For {results.labels[method]}, smoothing changes PGD's error by {parts['all']}. Of that, ",
+        f"For {results.labels[method]}, smoothing{mean_over_smoothings(results)} ",
+        f"changes PGD's error by {parts['all']}. Of that, ",
         tag("strong", f"{parts['masking']} is masking"),
         f". What remains in the worst case, {parts['real']}, cannot be tested: {effects['real'].obstacle}."
         if effects["real"].obstacle
@@ -101,8 +117,8 @@ def real_or_masked(results: Results) -> Html | None:
         "A real gain shortens the bar of the smoothed worst case. Masking shortens only that of its PGD. "
         "Lines are 95 % intervals over seeds."
     )
-    source = provenance(results, PGD, WORST, TEMPERED, TRANSFER, DISTANCE)
-    return join([_summary(results, method), drawing.captioned(caption).html(), source])
+    source = provenance(results, PGD, WORST, TEMPERED, TRANSFER, DISTANCE, *attacks.AT_RADIUS.values())
+    return join([_summary(results, method), drawing.captioned(caption).html(), _by_radius(results, method), source])
 
 
 @for_each_dataset
@@ -138,7 +154,8 @@ def _against_smoothing(drawing: Drawing, results: Results, method: str, curves: 
             axes.errorbar(results.smoothings, mean, half, marker="o", color=colour, label=metric.label)
         bottom, top = axes.get_ylim()
         axes.set_ylim(max(bottom, 0), min(top, 101) if metric.percent else top)
-        axes.legend()
+        if len(curves) > 1:
+            axes.legend()
 
 
 @for_each_dataset
@@ -148,6 +165,6 @@ def by_smoothing(results: Results) -> Html | None:
     drawing = Drawing()
     _against_smoothing(drawing, results, method, {PGD: RED, WORST: GREY}, "Error (%)")
     if results.has(DISTANCE):
-        _against_smoothing(drawing, results, method, {DISTANCE: BLUE}, "Distance (levels of 255)")
+        _against_smoothing(drawing, results, method, {DISTANCE: BLUE}, "Median L∞ distance (levels of 255)")
     caption = f"{results.labels[method]}, with 95 % intervals. The gap between the two errors is what PGD misses."
     return join([drawing.captioned(caption).html(), provenance(results, PGD, WORST, DISTANCE)])

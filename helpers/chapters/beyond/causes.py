@@ -86,8 +86,8 @@ def _against_sam(results: Results) -> Html | None:
     changes = sentences.listed(
         [f"{as_change(c.effect(results, control), True)} {c.unit} in {c.metric.label}" for c in claims]
     )
-    methods = ["erm", *(method for method in claims[0].pooled(results) if method != control)]
     against = [replace(claim, baseline="sam") for claim in claims]
+    methods = against[0].compared(results)
     drawing = Drawing().captioned(
         "Each method against SAM, with 95 % intervals. Points left of the line are flatter than SAM, or more accurate."
     )

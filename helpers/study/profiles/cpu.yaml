@@ -1,5 +1,4 @@
-# The recorded study: the paper's data sets at a size for two cores. The book's protocol page explains its sizes.
-# helpers/study/recorded.csv holds its results, so it stays as it is.
+# The paper's data sets at a size for two cores. Most of its networks stop short of fitting their data.
 dataset: [cifar10, cifar10-subset, cifar100, pacs, tinyimagenet]
 augmentations: [erm, augmix, pixmix@generated, randaugment, randconv, cutout]
 model: lean
