@@ -44,7 +44,7 @@ datasets:
     label_smoothing: 0
     flatness_images: 20000
     measures: [clean, flatness, corruptions, printed_l2]
-  # Part C. This size has yet to be tried against its gate; the protocol page lists the next ones.
+  # Part C asks about unseen domains.
   pacs:
     label_smoothing: 0
     model: resnet18.a1_in1k
