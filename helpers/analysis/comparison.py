@@ -53,8 +53,8 @@ def compare(records: pd.DataFrame, metric: str, **columns: Any) -> Effect:
     >>> from helpers import study
     >>> rows = study.recorded()
     >>> found = compare(rows, "corruption_error", dataset="cifar10-subset", augmentation=("erm", "augmix"))
-    >>> found.verdict
-    'holds'
+    >>> round(found.effect, 3), found.verdict
+    (-0.036, 'holds')
     """
     pairs = {name: value for name, value in columns.items() if isinstance(value, tuple | list)}
     if len(pairs) != 1 or len(next(iter(pairs.values()))) != 2:

@@ -1,6 +1,7 @@
 """One data set's records, arranged by method, smoothing and seed."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -112,6 +113,10 @@ class Results:
 
 def by_dataset(records: pd.DataFrame, source: str = BUILD) -> list[Results]:
     return [Results(str(name), rows, source) for name, rows in records.groupby("dataset", sort=False)]
+
+
+def named(study: Sequence[Results], dataset: str) -> Results:
+    return next(results for results in study if results.dataset == dataset)
 
 
 def finished(records: pd.DataFrame) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from helpers.analysis import paper
 from helpers.analysis.effects import Effect
 from helpers.analysis.intervals import Interval
-from helpers.analysis.results import Results
+from helpers.analysis.results import Results, named
 from helpers.augment.methods import TERMS
 from helpers.data import catalogue
 from helpers.report import markup
@@ -56,7 +56,7 @@ def consistency_report() -> Html:
 
 def l2_steps(study: Sequence[Results]) -> Html:
     """ERM under each reading, with hard labels and at the book's smoothing, above the paper's own errors."""
-    results = next(each for each in study if each.dataset == "cifar10-sweep")
+    results = named(study, "cifar10-sweep")
     readings = {f"{name.capitalize()} steps": READING_ERROR.at(reading=name) for name in ("normalised", "sign")}
     rows = []
     for label, metric in ({"No attack": CLEAN["error"]} | readings).items():

@@ -9,14 +9,14 @@ from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS, Effect
 from helpers.analysis.questions import answers
-from helpers.analysis.results import Results
+from helpers.analysis.results import Results, named
 from helpers.chapters import SECTIONS
 from helpers.chapters.adversarial.masking import shares
 from helpers.chapters.questions import QUESTIONS
 from helpers.chapters.theorems import THEOREMS
 from helpers.report.markup import Html, tag
 from helpers.study.measures.attacks import PGD_ERROR, WORST_ERROR
-from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, TRAIN
+from helpers.study.measures.errors import CORRUPTION_ERROR, TRAIN
 from helpers.study.measures.flatness import TRACE
 
 
@@ -37,15 +37,11 @@ def _answer(results: Results, place: str) -> Effect:
     return next(each.effect for each in answers(QUESTIONS, [results]) if each.question.place == place)
 
 
-def _printed(table: str, dataset: str) -> Results:
-    return next(each for each in paper.results(table) if each.dataset == dataset)
-
-
 def _corruptions(results: Results) -> Finding:
     place = "generalization#table-2"
     claim = SECTIONS["Table 2"][0]
     augmix = _answer(results, place)
-    printed = claim.effect(_printed("Table 2", "cifar10"), "augmix")
+    printed = claim.effect(named(paper.results("Table 2"), "cifar10"), "augmix")
     helpful = [method for method in claim.pooled(results) if claim.effect(results, method).verdict == "holds"]
     return Finding(
         "Most augmentations help on damaged images.",
@@ -60,7 +56,7 @@ def _sharpening(results: Results) -> Finding:
     place = "flatness#table-1"
     claim = SECTIONS["Table 1"][0]
     augmix = _answer(results, place)
-    printed = claim.effect(_printed("Table 1", "cifar100"), "augmix")
+    printed = claim.effect(named(paper.results("Table 1"), "cifar100"), "augmix")
     five = [claim.effect(results, method).verdict for method in claim.pooled(results)]
     return Finding(
         "Against the paper, augmentation makes the minimum sharper.",
@@ -87,13 +83,12 @@ def _cause(results: Results) -> Finding:
 
 
 def _masking(results: Results) -> Finding:
-    (hard, smoothed), (_, worst) = (
-        [100 * side.mean() for side in Claim("smoothing", metric.at(norm="linf")).sides(results, "erm")]
-        for metric in (PGD_ERROR, WORST_ERROR)
-    )
+    claim, at_worst = SECTIONS["Table 5"]
+    hard, smoothed = (100 * side.mean() for side in claim.sides(results, "erm"))
+    worst = 100 * at_worst.sides(results, "erm")[1].mean()
     parts = shares(results, "erm")
     gain = _answer(results, "adversarial#table-5")
-    claim, theirs = SECTIONS["Table 5"][0], _printed("Table 5", "cifar10")
+    theirs = named(paper.results("Table 5"), "cifar10")
     printed = [100 * claim.sides(theirs, method)[1].mean() for method in claim.compared(theirs)]
     return Finding(
         "Smoothing's gain under attack is mostly the attack losing its way.",
@@ -169,9 +164,10 @@ def _remainder(results: Results) -> Finding:
 
 
 def _clean(results: Results) -> Finding:
-    ours = Claim("smoothing", CLEAN["error"]).effect(results, "erm")
-    pairs = [(each, method) for each in paper.results("Table 8") for method in SECTIONS["Table 8"][0].pooled(each)]
-    raised = sum(SECTIONS["Table 8"][0].effect(*pair).mean > 0 for pair in pairs)
+    (claim,) = SECTIONS["Table 8"]
+    ours = claim.effect(results, "erm")
+    pairs = [(each, method) for each in paper.results("Table 8") for method in claim.pooled(each)]
+    raised = sum(claim.effect(*pair).mean > 0 for pair in pairs)
     return Finding(
         "With no attack, smoothing makes no difference to speak of.",
         f"ERM's error moves by less than {100 * MARGINS['points']:g} points. The paper says that it falls, but in its "
@@ -182,7 +178,7 @@ def _clean(results: Results) -> Finding:
 
 
 def main_part(study: Sequence[Results]) -> Results:
-    return next(results for results in study if results.dataset == "cifar10-subset")
+    return named(study, "cifar10-subset")
 
 
 def findings(study: Sequence[Results]) -> list[Finding]:
