@@ -60,7 +60,7 @@ def _sharpening(results: Results) -> Finding:
     five = [claim.effect(results, method).verdict for method in claim.pooled(results)]
     return Finding(
         "Against the paper, augmentation makes the minimum sharper.",
-        f"All five of its methods raise the total curvature of the loss. AugMix raises it by {_size(augmix)}, where "
+        f"All five that we tried raise the total curvature of the loss. AugMix raises it by {_size(augmix)}, where "
         f"the paper, on CIFAR-100, has a fall of {_size(printed)}.",
         place,
         [augmix.verdict, *five] == ["fails"] * 6 and printed.mean < 0,
