@@ -141,7 +141,7 @@ def results(cells, metric="corruption_error", **columns):
 
 
 def visible(page):
-    return re.sub(r"<[^>]*>", "", page)
+    return re.sub(r"<[^>]*>", "", page).replace("\u00a0", " ")
 
 
 def dead_links(site):

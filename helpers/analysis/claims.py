@@ -89,7 +89,9 @@ class Claim:
         methods = self.pooled(results)
         if methods == ["fgsm"]:  # the claim's statement names it
             return results.title
-        return f"{results.title}, {results.labels[methods[0]] if len(methods) == 1 else f'{len(methods)} methods'}"
+        which = results.labels[methods[0]] if len(methods) == 1 else f"{len(methods)} methods"
+        amounts = len(results.smoothings) - 1 if self.cause != "augmentation" else 1
+        return f"{results.title}, {which}" + f" at {amounts} smoothings" * (amounts > 1)
 
     def sides(self, results: Results, method: str) -> tuple[pd.Series, pd.Series]:
         least, *smoothed = results.smoothings
@@ -107,6 +109,10 @@ class Claim:
         """Of one method, or the mean of several."""
         before, after = zip(*(self.sides(results, method) for method in methods), strict=True)
         return Effect.between(before, after, self.metric, self.raises)
+
+    def changes(self, study: Sequence[Results]) -> list[float]:
+        """For each data set, that of each method in its summary."""
+        return [self.effect(each, m).mean for each in study if self.is_measured(each) for m in self.pooled(each)]
 
     def effects(self, results: Results) -> dict[str, Interval]:
         """For each method by its label, and then for their average if there are several."""

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from helpers.analysis import paper
 from helpers.analysis.effects import Effect
 from helpers.analysis.intervals import Interval
 from helpers.analysis.results import Results, named
 from helpers.augment.methods import TERMS
+from helpers.chapters import SECTIONS
 from helpers.data import catalogue
 from helpers.report import markup
 from helpers.report.markup import Html
 from helpers.report.numbers import as_change, as_value, number
 from helpers.report.scale import provenance
-from helpers.study.measures.attacks import PGD_ERROR, READING_ERROR
+from helpers.study.measures.attacks import READING_ERROR
 from helpers.study.measures.errors import CLEAN
 from helpers.study.measures.flatness import FLATNESS
 
@@ -37,7 +40,7 @@ def arithmetic_report() -> Html:
 
 def consistency_report() -> Html:
     floors = paper.loss_floors()
-    clean = paper.figures().query("table == 8").pivot_table("value", ["dataset", "augmentation"], "label_smoothing")
+    clean = SECTIONS["Table 8"][0].changes(paper.results("Table 8"))
     cifar100 = (
         paper.figures().query("dataset == 'cifar100' and table <= 2").pivot_table("value", "augmentation", "metric")
     )
@@ -47,7 +50,7 @@ def consistency_report() -> Html:
         "so a mean loss is at least the error times ln 2. "
         f"Of the {len(floors)} losses in Tables 4, 6 and 9, {(floors > 1).sum()} lie below that floor, "
         f"by factors from {floors.min():.0f} to {floors.max():.0f}.",
-        f"Smoothing raises the clean error in {(clean[True] > clean[False]).sum()} of Table 8's {len(clean)} pairs.",
+        f"Smoothing raises the clean error in {sum(change > 0 for change in clean)} of Table 8's {len(clean)} pairs.",
         f"Across the {len(cifar100)} CIFAR-100 models, the rank correlation of Table 1's measures with Table 2's "
         f"corruption error runs from {number(ranks.min())} to {number(ranks.max())}.",
     ]
@@ -63,9 +66,8 @@ def l2_steps(study: Sequence[Results]) -> Html:
         hard, smoothed = (results.values(metric, "erm", level) for level in (0, 0.1))
         values = (as_value(Interval.of(side), True) for side in (hard, smoothed))
         rows.append([label, *values, as_change(Effect.between(hard, smoothed, metric), True)])
-    printed = paper.figures().query("dataset == 'cifar10'")
-    pairs = printed[printed.metric == PGD_ERROR.at(norm="l2").name].query("table == 7")
-    hard, smoothed = (side for _, side in pairs.pivot_table("value", "augmentation", "label_smoothing").items())
+    claim, theirs = SECTIONS["Table 7"][0], named(paper.results("Table 7"), "cifar10")
+    hard, smoothed = np.hstack([claim.sides(theirs, method) for method in claim.pooled(theirs)])
     spans = (f"{number(each.min(), True)} to {number(each.max(), True)}" for each in (hard, smoothed, smoothed - hard))
     rows.append(["The paper's Table 7, over its five methods", *spans])
     header = ["CIFAR-10, error (%)", "Hard labels", "Smoothed", "Change"]

@@ -12,7 +12,7 @@ from helpers import study
 from helpers.analysis.questions import answers
 from helpers.analysis.results import RECORDED, Results, by_dataset, finished
 from helpers.chapters import CHAPTERS, SECTIONS
-from helpers.chapters.findings import as_html, in_detail
+from helpers.chapters.findings import CONCLUSIONS, OPENINGS, as_html, as_opening, findings
 from helpers.chapters.questions import QUESTIONS
 from helpers.report import claim_tables, drawing
 from helpers.report.answers import opening
@@ -57,10 +57,13 @@ def recorded_results() -> list[Results]:
 
 
 def answer(results: Sequence[Results], section: str) -> Html:
-    """The recorded study's answer, if this section asks one of the ten questions and the study can test it."""
-    found = answers(QUESTIONS, of_source(results, RECORDED))
-    own = (each for each in found if each.question.place.endswith(f"#{anchor_of(section)}"))
-    return join(opening(each) for each in own if not each.effect.obstacle)
+    """The recorded study's answer: to one of the ten questions if the section asks it, and otherwise a finding."""
+    if not (recorded := of_source(results, RECORDED)):
+        return Html("")
+    anchor = f"#{anchor_of(section)}"
+    if asked := [each for each in QUESTIONS if each.place.endswith(anchor)]:
+        return opening(asked[0], answers(QUESTIONS, recorded))
+    return join(as_opening(each) for each in findings(recorded, OPENINGS) if each.place.endswith(anchor))
 
 
 def show(results: Sequence[Results], section: str) -> Html:
@@ -70,7 +73,8 @@ def show(results: Sequence[Results], section: str) -> Html:
 
 def known(chapter: str) -> Html:
     """The findings that rest on this chapter."""
-    return as_html([each for each in in_detail(recorded_results()) if each.place.startswith(f"{chapter}#")])
+    found = findings(recorded_results(), CONCLUSIONS)
+    return as_html([each for each in found if each.place.startswith(f"{chapter}#")])
 
 
 def scale_of(records: pd.DataFrame) -> Html:

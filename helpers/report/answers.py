@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from helpers.analysis import paper
 from helpers.analysis.questions import Answer, Question
+from helpers.analysis.results import Results
 from helpers.report.markup import Html, join, lines, table, tag
 from helpers.report.numbers import as_change, badge, number
 from helpers.report.sentences import ONE_SEED
@@ -26,14 +27,13 @@ def sentence(answer: Answer) -> str:
     return text
 
 
-def _printed(answer: Answer) -> str:
+def _printed(question: Question, ours: Results | None = None) -> str:
     """The paper's nearest figure. It has no controls and no ERM under attack, so this says what it did compare."""
-    question = answer.question
     claim = replace(question.printed or question.claim, control=None)
     theirs = [each for each in paper.results(question.table) if claim.is_measured(each)] if question.table else []
     if not theirs:
         return ""
-    same = paper.on_same_data(answer.results, question.table)
+    same = ours and paper.on_same_data(ours, question.table)
     results = same if same and claim.is_measured(same) else theirs[0]
     method = question.family if question.family in claim.compared(results) else claim.compared(results)[0]
     change = f"{number(claim.effect(results, method).mean, True, '+')} {claim.unit} in {claim.metric.label}"
@@ -41,12 +41,15 @@ def _printed(answer: Answer) -> str:
     return f"{question.table}: {change}, for {results.labels[method]} on {results.title}{control}"
 
 
-def opening(answer: Answer) -> Html:
+def opening(question: Question, answers: Sequence[Answer]) -> Html:
     """For the head of the question's section."""
-    printed = _printed(answer)
+    answer = next((each for each in answers if each.question is question), None)
+    word, ours = (answer.word, sentence(answer)) if answer else ("Not known", "The recorded study has not run this.")
+    printed = _printed(question, answer.results if answer else None)
     theirs = f"The paper's {printed}." if printed else "The paper does not test it."
-    text = f" {sentence(answer)} {theirs} The rest of this section is exploratory."
-    return tag("p", tag("strong", f"{answer.word}."), text, class_="answer")
+    return tag(
+        "p", tag("strong", f"{word}."), f" {ours} {theirs} The rest of this section is exploratory.", class_="answer"
+    )
 
 
 def answer_table(questions: Sequence[Question], answers: Sequence[Answer]) -> Html:
@@ -57,9 +60,10 @@ def answer_table(questions: Sequence[Question], answers: Sequence[Answer]) -> Ht
         title = tag("a", f"{place}. {question.text}", href=f"../notebooks/{chapter}.html#{anchor}")
         if answer := found.get(question.text):
             verdict = join([badge(answer.effect.verdict), f" {answer.word}." * (answer.word in ("Yes", "No"))])
-            rows.append([title, lines(verdict, sentence(answer)), tag("small", _printed(answer) or "Not tested")])
+            ours, theirs = lines(verdict, sentence(answer)), _printed(question, answer.results)
         else:
-            rows.append([title, "Not run", ""])
+            ours, theirs = join(["Not run"]), _printed(question)
+        rows.append([title, ours, tag("small", theirs or "Not tested")])
     return table(["Question", "Answer", "The paper"], rows)
 
 

@@ -22,9 +22,12 @@ class Html:
         return "<a table or figure; it needs a display that shows HTML>"
 
 
+def _as_text(part: object) -> str:
+    return symbols.in_html(html.escape(str(part))).replace(" %", "\u00a0%")  # a line never starts with the sign
+
+
 def join(parts: Iterable[object]) -> Html:
-    written = (part.source if isinstance(part, Html) else symbols.in_html(html.escape(str(part))) for part in parts)
-    return Html("".join(written))
+    return Html("".join(part.source if isinstance(part, Html) else _as_text(part) for part in parts))
 
 
 def tag(name: str, /, *children: object, **attributes: object) -> Html:

@@ -49,14 +49,12 @@ def found(claim: Claim, results: Results, methods: Sequence[str]) -> Html:
     )
     subject = claim.metric.label.removeprefix("the ")
     mean = mean_over_smoothings(results) * (claim.cause != "augmentation")
-    return tag("p", f"On {results.title}, the {subject} {claim.comparison}{mean}:", *parts)
+    return tag("p", f"The {subject} {claim.comparison}{mean}:", *parts)
 
 
 def printed(claim: Claim, paper: Sequence[Results], table: str) -> str:
     """Counts the paper's own comparisons, whatever its text says of them."""
-    own = [(each, method) for each in paper if claim.is_measured(each) for method in claim.pooled(each)]
-    changes = [claim.effect(*pair).mean for pair in own]
-    if not changes:
+    if not (changes := claim.changes(paper)):
         return ""
     ends = min(changes), max(changes)
     low, high = (number(end, claim.percent, "+", 2 if 0 < abs(end) < 1e-3 else None) for end in ends)

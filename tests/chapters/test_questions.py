@@ -8,7 +8,8 @@ import pytest
 from helpers.analysis.questions import answers
 from helpers.analysis.results import RECORDED, by_dataset
 from helpers.chapters.adversarial import masking
-from helpers.chapters.notebook import show
+from helpers.chapters.findings import OPENINGS, findings
+from helpers.chapters.notebook import recorded_results, show
 from helpers.chapters.questions import QUESTIONS
 from helpers.report.answers import answer_table, sentence
 from helpers.report.markup import anchor_of
@@ -99,14 +100,17 @@ def test_a_section_opens_with_the_recorded_answer_to_its_question(planned):
     assert text.startswith("Yes. ERM, smoothed against hard labels, on CIFAR-10 subset: −5.0 [")
     assert "Table 5: −30.6 points" in text
     ungated = changed(rows, "metric == 'train_error'", 0.2)
-    assert not visible(show(by_dataset(ungated, RECORDED), "Table 5").source).startswith(("Yes", "Untestable"))
+    assert visible(show(by_dataset(ungated, RECORDED), "Table 5").source).startswith("Untestable.")
+    unasked = visible(show(by_dataset(rows[rows.dataset != "pacs"], RECORDED), "Table 3").source)
+    assert unasked.startswith("Not known.") and "for AugMix on PACS" in unasked
 
 
-def test_every_question_leads_to_a_section_that_answers_it():
-    for question in QUESTIONS:
-        chapter, _, anchor = question.place.partition("#")
+def test_every_question_and_opening_heads_its_section():
+    for each in (*QUESTIONS, *findings(recorded_results(), OPENINGS)):
+        chapter, _, anchor = each.place.partition("#")
         cells = [cell.source for cell in nbformat.read(ROOT / "notebooks" / f"{chapter}.ipynb", 4).cells]
         (heading,) = (index for index, cell in enumerate(cells) if f"({anchor})=" in cell)
+        assert cells[heading].split(f"({anchor})=\n")[1].count("\n") == 0, "nothing comes before the answer"
         section = re.match(r'(show|answer)\(results, "(.*)"\)', cells[heading + 1])[2]
         assert anchor_of(section) == anchor
 

@@ -5,7 +5,8 @@ from helpers.analysis import compare
 from helpers.analysis.questions import answers, unfitted
 from helpers.analysis.results import by_dataset, finished
 from helpers.chapters import errata, readme
-from helpers.chapters.findings import findings, in_detail, main_part
+from helpers.chapters.findings import CONCLUSIONS, FRONT_PAGE, OPENINGS, findings
+from helpers.chapters.findings.evidence import Evidence
 from helpers.chapters.notebook import recorded_results
 from helpers.chapters.questions import QUESTIONS
 from helpers.study import plan, profile, records
@@ -31,11 +32,11 @@ def test_the_records_follow_the_plan_and_each_seed_is_whole(home):
 def test_the_pages_say_what_has_been_run():
     """README.md, CONTRIBUTING.md, the index, verdicts and protocol in book/, and notebooks/generalization.ipynb."""
     assert {each.dataset: len(each.seeds) for each in recorded_results()} == {"cifar10-subset": 7, "cifar10-sweep": 7}
-    assert round(main_part(recorded_results()).values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
+    assert round(Evidence(recorded_results()).main.values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
 
 
 def test_part_a_passes_its_gate_and_is_as_precise_as_planned():
-    main = main_part(recorded_results())
+    main = Evidence(recorded_results()).main
     halves = {each.question.table: each.effect.half for each in answers(QUESTIONS, [main])}
     assert not unfitted(main) and halves["Table 2"] <= 0.015 and halves["Table 5"] <= 0.04
 
@@ -64,13 +65,19 @@ def test_the_readmes_findings_are_up_to_date():
 
 
 def test_the_records_support_each_finding():
-    found = {*findings(recorded_results()), *in_detail(recorded_results())}
+    found = findings(recorded_results(), FRONT_PAGE + CONCLUSIONS + OPENINGS)
     assert [each.headline for each in found if not each.is_supported] == []
 
 
 def test_other_records_would_not():
-    """Orders are reversed, and smoothing moves the clean error. The gate is still passed."""
+    """Each finding falls in one of three other worlds, all of which pass the gate."""
     rows = study.recorded()
-    reversed_ = (1 / (1 + rows.value.abs())).mask(rows.metric == "clean_error", rows.value - rows.label_smoothing)
-    others = by_dataset(rows.assign(value=reversed_.mask(rows.metric == "train_error", rows.value)))
-    assert [each.headline for each in in_detail(others) if each.is_supported] == []
+    reversed_ = 1 / (1 + rows.value.abs())
+    worlds = (
+        reversed_,
+        reversed_.where(rows.metric == "trace", rows.value),
+        rows.value * (1 + 5 * rows.label_smoothing),
+    )
+    studies = (by_dataset(rows.assign(value=each.mask(rows.metric == "train_error", rows.value))) for each in worlds)
+    versions = zip(*(findings(each, CONCLUSIONS + OPENINGS) for each in studies), strict=True)
+    assert [found[0].headline for found in versions if all(each.is_supported for each in found)] == []

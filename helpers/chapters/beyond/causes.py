@@ -63,7 +63,10 @@ def _correlations(results: Results) -> Html | None:
     recipes = len(results.recipes)
     draw_forest(drawing, points, "Rank correlation", title="Each measure")
     _draw_runs(drawing, results, next(iter(with_error)))
-    drawing.captioned(f"{recipes} recipes" + "; hollow points are smoothed" * any(results.smoothings) + ".")
+    drawing.captioned(
+        f"The paper expects corruption error to rise with each measure. There are {recipes} recipes, and bars are 95 % "
+        "intervals." + " Hollow points are smoothed." * any(results.smoothings)
+    )
     summary = " ".join(_summary(outcome, list(own.values())) for outcome, own in with_error.items())
     if recipes < FEWEST_RECIPES:
         summary = f"An interval needs {FEWEST_RECIPES} recipes, so these correlations decide nothing."
@@ -95,10 +98,10 @@ def _against_sam(results: Results) -> Html | None:
         draw_forest(drawing, points_of(claim, results, methods), claim.axis, claim.unit)
     return join(
         [
-            tag("p", f"SAM is an optimiser that seeks flat minima. Against ERM, it makes a change of {changes}."),
-            *(sentences.found(claim, results, methods) for claim in against),
+            tag("p", f"Against ERM, SAM makes a change of {changes}."),
             drawing.html(),
             provenance(results, *(claim.metric for claim in claims)),
+            folded("The changes in full", *(sentences.found(claim, results, methods) for claim in against)),
         ]
     )
 

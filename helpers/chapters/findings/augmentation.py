@@ -1,0 +1,143 @@
+"""What the recorded study found of augmentation and flatness."""
+
+from helpers.analysis import paper
+from helpers.analysis.claims import Claim
+from helpers.analysis.correlation import across_runs
+from helpers.analysis.results import named
+from helpers.chapters import SECTIONS
+from helpers.chapters.findings.evidence import Evidence, Finding, size
+from helpers.report.numbers import number
+from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, NOISE_ERROR, TRAIN
+from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, FLATNESS, LAMBDA_MAX, SURFACE, TRACE
+
+_OF_THE_HESSIAN = (TRACE, LAMBDA_MAX)
+
+
+def corruptions(on: Evidence) -> Finding:
+    place = "generalization#table-2"
+    claim = SECTIONS["Table 2"][0]
+    augmix = on.answers[place]
+    printed = claim.effect(named(paper.results("Table 2"), "cifar10"), "augmix")
+    helpful = [method for method in claim.pooled(on.main) if claim.effect(on.main, method).verdict == "holds"]
+    return Finding(
+        "Most augmentations help on damaged images.",
+        "AugMix, which blends edited copies of an image, lowers the error under noise, blur, fog and the like by "
+        f"{size(augmix)}. The paper, with larger networks, has {size(printed)}.",
+        place,
+        augmix.verdict == "holds" and len(helpful) >= 3,
+    )
+
+
+def gaussian_noise(on: Evidence) -> Finding:
+    (claim,) = SECTIONS["Gaussian noise"]
+    ball = claim.effect(on.main, "ball")
+    five = {claim.effect(on.main, method).verdict for method in claim.pooled(on.main)}
+    return Finding(
+        "Ball noise does, and the five augmentations go both ways.",
+        f"Under the severest Gaussian noise, ball noise lowers the error by {size(ball)}.",
+        "generalization#gaussian-noise",
+        ball.verdict == "holds" and five >= {"holds", "fails"},
+    )
+
+
+def ball_noise(on: Evidence) -> Finding:
+    place = "beyond#ball-noise"
+    others = on.answers[place]
+    noise, clean = (Claim("augmentation", each).effect(on.main, "ball") for each in (NOISE_ERROR, CLEAN["error"]))
+    return Finding(
+        "The augmentation that the theory asks for helps against noise, and hardly anywhere else.",
+        f"Ball noise lowers the error on the three noise corruptions by {size(noise)}. On the other twelve it gains "
+        f"at most {-100 * others.low:.1f} points, and on clean images it costs {size(clean)}.",
+        place,
+        (noise.verdict, clean.verdict) == ("holds", "fails") and -0.005 < others.low < 0,
+    )
+
+
+def sharpening(on: Evidence) -> Finding:
+    place = "flatness#table-1"
+    claim = SECTIONS["Table 1"][0]
+    augmix = on.answers[place]
+    printed = claim.effect(named(paper.results("Table 1"), "cifar100"), "augmix")
+    verdicts = {
+        metric: {Claim("augmentation", metric).effect(on.main, method).verdict for method in claim.pooled(on.main)}
+        for metric in FLATNESS
+        if metric is not ADAPTIVE_SHARPNESS
+    }
+    return Finding(
+        "Against the paper, augmentation does not flatten the minimum.",
+        "None of the five that we tried is clearly flatter by any of the paper's measures, and all raise the total "
+        f"curvature of the loss. AugMix raises it by {size(augmix)}, where the paper, on CIFAR-100, has a fall of "
+        f"{size(printed)}.",
+        place,
+        {augmix.verdict} == verdicts[TRACE] == {"fails"} and all("holds" not in each for each in verdicts.values()),
+    )
+
+
+def other_measures(on: Evidence) -> Finding:
+    five = SECTIONS["Table 1"][0].pooled(on.main)
+    pooled = {metric: Claim("augmentation", metric).effect(on.main, *five) for metric in FLATNESS}
+    decided = {metric: each.verdict for metric, each in pooled.items() if each.verdict in ("holds", "fails")}
+    return Finding(
+        "Only the Hessian's two measures show it as clearly sharper.",
+        "They look at the very bottom of the minimum. The other four take a step away from it, and show no clear "
+        "change over the five methods. Adaptive sharpness leans the paper's way, by "
+        f"{size(pooled[ADAPTIVE_SHARPNESS])}.",
+        "flatness#table-1",
+        decided == dict.fromkeys(_OF_THE_HESSIAN, "fails") and pooled[ADAPTIVE_SHARPNESS].mean < 0,
+    )
+
+
+def fit(on: Evidence) -> Finding:
+    methods = ["erm", "nocrop", *SECTIONS["Table 1"][0].pooled(on.main)]
+    plain, bare, *five = (on.main.values(TRAIN["loss"], method, 0).mean() for method in methods)
+    return Finding(
+        "The curvature may be higher because augmented networks fit their images less closely.",
+        f"Their loss on the clean training images is {min(five):.2f} to {max(five):.2f}, against ERM's {plain:.2f}, "
+        f"and {bare:.3f} with no crops or flips. Longer training, like the paper's, might reverse the result.",
+        "flatness#table-1",
+        bare < plain < min(five),
+    )
+
+
+def surface(on: Evidence) -> Finding:
+    def floor_and_rim(method: str) -> tuple[float, float]:
+        rows = on.main.of_first_run(SURFACE.at(plane="filter"), method)
+        places = rows[["down", "across"]].astype(int)
+        return rows.value.min(), rows.value[places.isin([0, places.down.max()]).any(axis=1)].mean()
+
+    floor, rim = floor_and_rim("erm")
+    floors, rims = zip(*map(floor_and_rim, SECTIONS["Table 1"][0].pooled(on.main)), strict=True)
+    return Finding(
+        "Like a bowl, which augmentation makes shallower.",
+        f"On the plane that is scaled to each filter, ERM's loss rises from {floor:.2f} to {rim:.1f} at the rim. The "
+        f"five augmentations start higher, and end lower, at {min(rims):.1f} to {max(rims):.1f}. That leans the "
+        "paper's way, but it is one plane through one seed.",
+        "flatness#figure-3",
+        floor < min(floors) and max(floors) < min(rims) and max(rims) < rim,
+    )
+
+
+def cause(on: Evidence) -> Finding:
+    place = "beyond#sam"
+    gap = on.answers[place]
+    flatter = Claim("augmentation", TRACE, baseline="augmix").effect(on.main, "sam")
+    bare, worse = (Claim("augmentation", metric).effect(on.main, "nocrop") for metric in (TRACE, CORRUPTION_ERROR))
+    return Finding(
+        "Flatness does not explain augmentation's gain.",
+        f"SAM, an optimiser that seeks flat minima, has {size(flatter)} less curvature than AugMix, yet errs more on "
+        f"damaged images, by {size(gap)}. Leaving out even crops and flips cuts the curvature by {size(bare)}, and "
+        f"raises that error by {size(worse)}.",
+        place,
+        (flatter.verdict, gap.verdict, bare.verdict, worse.verdict) == ("holds", "fails", "holds", "fails"),
+    )
+
+
+def correlation(on: Evidence) -> Finding:
+    found = {metric: each for metric in FLATNESS if (each := across_runs(on.main, metric, CORRUPTION_ERROR))}
+    return Finding(
+        "No, and by the Hessian's trace they make more.",
+        f"Its rank correlation with the corruption error is {number(found[TRACE].mean, decimals=2)}, where the paper "
+        "expects a positive one.",
+        "beyond#correlation",
+        found[TRACE].high < 0 and all(each.low < 0 for each in found.values()),
+    )

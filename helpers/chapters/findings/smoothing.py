@@ -1,0 +1,161 @@
+"""What the recorded study found of label smoothing."""
+
+from operator import attrgetter
+
+from helpers.analysis import paper
+from helpers.analysis.claims import Claim
+from helpers.analysis.effects import MARGINS, Effect
+from helpers.analysis.results import named
+from helpers.chapters import SECTIONS
+from helpers.chapters.adversarial.masking import PGD, WORST, shares
+from helpers.chapters.findings.evidence import Evidence, Finding, size
+from helpers.report.numbers import number
+from helpers.study.measures.attacks import AFTER_STEPS, AT_RADIUS, PGD_ERROR, WORST_ERROR
+from helpers.study.measures.twins import MARGIN, TEMPERED_LOSS
+from helpers.study.metrics import Metric
+
+
+def harm(on: Evidence) -> Finding:
+    place = "flatness#smoothing-and-flatness"
+    return Finding(
+        "Smoothing leaves the curvature as it was.",
+        f"The change is within {100 * MARGINS['%']:g} %. Exercise 2 suggests that the answer could change for networks "
+        "that are trained to a loss nearer zero.",
+        place,
+        on.answers[place].verdict == "no effect",
+    )
+
+
+def matched(on: Evidence) -> Finding:
+    claim = SECTIONS["Flatness at matched confidence"][0]
+    change = claim.effect(on.main, *claim.pooled(on.main))
+    return Finding(
+        "At the same confidence, a smoothed network is the sharper one.",
+        f"It has {size(change)} more curvature, over ERM and the five methods.",
+        "flatness#flatness-at-matched-confidence",
+        change.verdict == "fails",
+    )
+
+
+def loss(on: Evidence) -> Finding:
+    (claim,), (controlled,) = SECTIONS["Table 4"], SECTIONS["Temperature"]
+    change = claim.effect(on.main, "erm")
+    tempered = Effect.between(claim.sides(on.main, "erm")[0], controlled.sides(on.main, "erm")[0], claim.metric)
+    return Finding(
+        "Smoothing lowers the loss under PGD, partly by lowering confidence.",
+        f"The loss falls by {size(change)}. Scaling down an ordinary network's outputs, which changes no prediction, "
+        f"lowers it by {size(tempered)}.",
+        "adversarial#table-4",
+        change.verdict == tempered.verdict == on.answers["adversarial#temperature"].verdict == "holds",
+    )
+
+
+def masking(on: Evidence) -> Finding:
+    claim, at_worst = SECTIONS["Table 5"]
+    hard, smoothed = (100 * side.mean() for side in claim.sides(on.main, "erm"))
+    worst = 100 * at_worst.sides(on.main, "erm")[1].mean()
+    parts = shares(on.main, "erm")
+    gain = on.answers["adversarial#table-5"]
+    theirs = named(paper.results("Table 5"), "cifar10")
+    printed = [100 * claim.sides(theirs, method)[1].mean() for method in claim.compared(theirs)]
+    return Finding(
+        "Smoothing's gain under attack is mostly the attack losing its way.",
+        f"It lowers the error under the standard attack, PGD, from {hard:.1f} to {smoothed:.1f} %; the paper reaches "
+        f"{min(printed):.0f} to {max(printed):.0f} %. Stronger attacks of the same size bring ours back to "
+        f"{worst:.1f} %.",
+        "adversarial#masking",
+        gain.verdict == parts["masking"].verdict == "holds" and parts["masking"].high < gain.mean / 2,
+    )
+
+
+def plateau(on: Evidence) -> Finding:
+    rows = MARGIN.select(on.main.records).astype({"point": int})
+    start = rows[(rows.point == 0) & (rows.line == "pgd")].value
+    ends = rows[rows.point == rows.point.max()].groupby("line").value.median()
+    return Finding(
+        "It starts on a plateau, whose slope does not lead to the boundary.",
+        f"On {len(start)} images where it missed an error, the right class leads by a median of {start.median():.1f}, "
+        f"and still by {ends['pgd']:.1f} where PGD ends. As far away in another direction, it trails by "
+        f"{-ends['nearest']:.1f}.",
+        "adversarial#plateau",
+        ends["nearest"] < 0 < start.median() / 2 < ends["pgd"],
+    )
+
+
+def distance(on: Evidence) -> Finding:
+    place = "adversarial#distance"
+    plain, fgsm = (
+        f"{number(each.low, True, '+', 0)} and {number(each.high, True, '+', 0)} %"
+        for each in (on.answers[place], on.answers["adversarial#table-9"])
+    )
+    return Finding(
+        "Smoothing does not clearly move the boundary away.",
+        f"The median distance to it changes by between {plain}, and under FGSM training by between {fgsm}.",
+        place,
+        all(on.answers[each].verdict in ("no effect", "undecided") for each in (place, "adversarial#table-9")),
+    )
+
+
+def strength(on: Evidence) -> Finding:
+    def change(metric: Metric) -> Effect:
+        return Effect.between(on.sweep.values(metric, "erm", 0), on.sweep.values(metric, "erm", 0.1), metric)
+
+    at_worst = AT_RADIUS["worst_error"].at(norm="linf")
+    by_radius = (change(at_worst.at(radius=each)) for each in on.sweep.variants(at_worst, "radius"))
+    most = min(by_radius, key=attrgetter("mean"))
+    usual, longer = change(PGD), change(AFTER_STEPS.at(steps=50))
+    return Finding(
+        "The gain shrinks as the attack gets stronger, and little is left at any radius.",
+        f"At ε = 0.1 it is {size(usual)} after 7 steps of PGD, and {size(longer)} after 50. In the worst case it is "
+        f"{size(most)}, at the radius that suits smoothing best.",
+        "adversarial#strength",
+        usual.high < longer.low < 0 and usual.mean / 3 < most.mean < 0,
+    )
+
+
+def more_smoothing(on: Evidence) -> Finding:
+    levels = on.sweep.smoothings
+    by_pgd, at_worst = ([100 * on.sweep.values(each, "erm", level).mean() for level in levels] for each in (PGD, WORST))
+    return Finding(
+        "It misleads PGD more, and no more than that.",
+        f"As ε goes from 0 to {levels[-1]:g}, PGD's error falls from {by_pgd[0]:.1f} to {by_pgd[-1]:.1f} %, while the "
+        f"worst case never falls below {min(at_worst):.1f} %.",
+        "adversarial#more-smoothing",
+        by_pgd == sorted(by_pgd, reverse=True) and min(at_worst) > 99,
+    )
+
+
+def l2_loss(on: Evidence) -> Finding:
+    (claim,) = SECTIONS["Table 6"]
+    change = claim.effect(on.main, "erm")
+    tempered = Claim("smoothing", claim.metric, control=TEMPERED_LOSS.at(norm="l2")).effect(on.main, "erm")
+    return Finding(
+        "Yes, and again partly by lowering confidence.",
+        f"ERM's loss falls by {size(change)}, and by {size(tempered)} against hard labels at the same confidence.",
+        "adversarial#table-6",
+        change.high < tempered.low and tempered.verdict == "holds",
+    )
+
+
+def l2_error(on: Evidence) -> Finding:
+    parts = shares(on.main, "erm", PGD_ERROR.at(norm="l2"), WORST_ERROR.at(norm="l2"))
+    return Finding(
+        "A small part of smoothing's gain may be real.",
+        f"Under the L2 attack, which does not fool every image, PGD's error falls by {size(parts['all'])}, and the "
+        f"worst case by {size(parts['real'])}. A still stronger attack might take that too.",
+        "adversarial#table-7",
+        parts["real"].verdict == "holds" and parts["real"].low > parts["all"].mean / 2,
+    )
+
+
+def clean(on: Evidence) -> Finding:
+    (claim,) = SECTIONS["Table 8"]
+    printed = claim.changes(paper.results("Table 8"))
+    raised = sum(change > 0 for change in printed)
+    return Finding(
+        "With no attack, smoothing makes no difference to speak of.",
+        f"ERM's error moves by less than {100 * MARGINS['points']:g} points. The paper says that it falls, but in its "
+        f"own table it rises in {raised} of {len(printed)} pairs.",
+        "adversarial#table-8",
+        claim.effect(on.main, "erm").verdict == "no effect" and raised > len(printed) / 2,
+    )
