@@ -119,7 +119,8 @@ def named(study: Sequence[Results], dataset: str) -> Results:
     return next(results for results in study if results.dataset == dataset)
 
 
-def finished(records: pd.DataFrame) -> pd.DataFrame:
-    """Leaves out each method that still awaits a seed or a measurement. A failed run stays, and shows as a gap."""
-    waiting = (records.status == "pending").groupby([records.dataset, records.augmentation, records.label_smoothing])
-    return records[~waiting.transform("any")]
+def whole_seeds(records: pd.DataFrame) -> pd.DataFrame:
+    """Leaves out each seed that awaits a run or a held-out domain. A failed run stays, and shows as a gap."""
+    seeds = records.assign(waits=records.status == "pending").groupby(["dataset", "seed"])
+    domains = records.dataset.map({name: len(each.domains) for name, each in catalogue.DATASETS.items()}).fillna(0)
+    return records[~seeds.waits.transform("any") & (seeds.held_out.transform("nunique") >= domains)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from helpers import study
 from helpers.analysis.questions import answers
-from helpers.analysis.results import RECORDED, Results, by_dataset, finished
+from helpers.analysis.results import RECORDED, Results, by_dataset, whole_seeds
 from helpers.chapters import CHAPTERS, SECTIONS
 from helpers.chapters.findings import CONCLUSIONS, OPENINGS, as_html, as_opening, findings
 from helpers.chapters.questions import QUESTIONS
@@ -53,7 +53,7 @@ def notebook_parameters(namespace: Mapping) -> dict[str, object]:
 
 
 def recorded_results() -> list[Results]:
-    return by_dataset(finished(study.recorded()), RECORDED)
+    return by_dataset(whole_seeds(study.recorded()), RECORDED)
 
 
 def answer(results: Sequence[Results], section: str) -> Html:

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from helpers import study
 from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.questions import answers
-from helpers.analysis.results import BUILD, PAPER, RECORDED, Results, finished
+from helpers.analysis.results import BUILD, PAPER, RECORDED, Results
 from helpers.chapters import CHAPTERS
 from helpers.chapters.questions import QUESTIONS
 from helpers.chapters.theorems import THEOREMS, Theorem
@@ -34,13 +33,6 @@ LINES = [
     for claim in claims
     if claim.headline
 ]
-
-
-def extent() -> str:
-    done, planned = (rows.run.nunique() for rows in (finished(study.recorded()), study.recorded()))
-    if done == planned:
-        return f"The recorded study has {planned} runs."
-    return f"The recorded study is unfinished: it has {done} of its {planned} runs."
 
 
 def _link(text: str, chapter: str, section: str) -> Html:
@@ -72,6 +64,5 @@ def experiments(results: Sequence[Results]) -> Html:
             side_by_side([*paper.results(), *results], rows),
             note(tag("strong", f"{PAPER}. "), paper.scale()),
             scales(results),
-            note(extent()),
         ]
     )

@@ -3,7 +3,7 @@ import pandas as pd
 from helpers import study
 from helpers.analysis import compare
 from helpers.analysis.questions import answers, unfitted
-from helpers.analysis.results import by_dataset, finished
+from helpers.analysis.results import by_dataset, whole_seeds
 from helpers.chapters import errata, readme
 from helpers.chapters.findings import CONCLUSIONS, FRONT_PAGE, OPENINGS, findings
 from helpers.chapters.findings.evidence import Evidence
@@ -15,7 +15,7 @@ from helpers.study.store import Store
 from tests.support import ROOT, results, visible
 
 
-def test_the_records_follow_the_plan_and_each_seed_is_whole(home):
+def test_the_records_follow_the_plan_and_each_piece_is_whole(home):
     """Keys need the data, so this compares all else."""
     planned = records.collect(plan.make(profile.load("recorded"), download=False).tasks, Store(), {})
     done = study.recorded()
@@ -24,9 +24,10 @@ def test_the_records_follow_the_plan_and_each_seed_is_whole(home):
         columns = [*records.CELL, "method", "model", "epochs", "steps", "train_images", "measurement"]
         return set(map(str, rows[rows.measurement != records.CURVE][columns].to_numpy().tolist()))
 
-    assert cells(done) == cells(planned.merge(done[["dataset", "seed"]].drop_duplicates()))
+    piece = ["dataset", "seed", "held_out"]
+    assert cells(done) == cells(planned.merge(done[piece].drop_duplicates()))
     assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
-    assert done.groupby(["dataset", "seed"]).hardware.nunique().max() == 1
+    assert done.groupby(piece).hardware.nunique().max() == 1
 
 
 def test_the_pages_say_what_has_been_run():
@@ -52,10 +53,14 @@ def test_the_errata_are_right_that_only_sign_steps_show_a_gain():
     assert "59.1 to 78.5" in text and f"{100 * sign[0.1]:.1f} ±" in text
 
 
-def test_a_method_is_shown_once_all_its_runs_have_finished_or_failed():
-    rows = results({"erm": [0.5, 0.5], "cutout": [0.4, None], "augmix": [0.3, 0.3]}).records
+def test_a_seed_is_shown_once_all_its_runs_have_finished_or_failed():
+    rows = results({"erm": [0.5, 0.5, 0.5], "cutout": [0.4, None, 0.4]}).records
     waiting = rows.tail(1).assign(status="pending", metric="linf", value=float("nan"))
-    assert set(finished(pd.concat([rows, waiting], ignore_index=True)).augmentation) == {"erm", "cutout"}
+    assert set(whole_seeds(pd.concat([rows, waiting], ignore_index=True)).seed) == {0, 1}
+    domains = {"art_painting": 2, "cartoon": 2, "photo": 2, "sketch": 1}
+    pacs = [results({"erm": [0.5] * seeds}, dataset="pacs", held_out=name).records for name, seeds in domains.items()]
+    assert set(whole_seeds(pd.concat(pacs, ignore_index=True)).seed) == {0}
+    assert whole_seeds(pacs[0]).empty
 
 
 def test_the_readmes_findings_are_up_to_date():
