@@ -57,13 +57,13 @@ def recorded_results() -> list[Results]:
 
 
 def answer(results: Sequence[Results], section: str) -> Html:
-    """The recorded study's answer: to one of the ten questions if the section asks it, and otherwise a finding."""
+    """The recorded study's answer: to any of the ten questions that the section asks, and then its finding."""
     if not (recorded := of_source(results, RECORDED)):
         return Html("")
     anchor = f"#{anchor_of(section)}"
-    if asked := [each for each in QUESTIONS if each.place.endswith(anchor)]:
-        return opening(asked[0], answers(QUESTIONS, recorded))
-    return join(as_opening(each) for each in findings(recorded, OPENINGS) if each.place.endswith(anchor))
+    asked = (opening(each, answers(QUESTIONS, recorded)) for each in QUESTIONS if each.place.endswith(anchor))
+    found = findings(recorded_results(), OPENINGS)
+    return join([*asked, *(as_opening(each) for each in found if each.place.endswith(anchor))])
 
 
 def show(results: Sequence[Results], section: str) -> Html:

@@ -34,7 +34,8 @@ def main_figure(study: Sequence[Results]) -> Drawing:
             axes.text(place, 0.02, text, transform=axes.transAxes, ha=side, va="bottom", color=GREY, size=8.5)
         legend_below(axes, keys, ncols=2, fontsize=7.5, columnspacing=0.6, handletextpad=0)
     return drawing.captioned(
-        "Nine ways to train, each against plain training with crops and flips, where the lines cross. The paper "
-        "expects its five augmentations at the lower left. Bars are 95 % intervals. FGSM training uses attacked "
-        "images, and ball noise is the augmentation that the paper's theory asks for."
+        "How nine ways to train change the curvature (across) and the error on damaged images (up), against plain "
+        "training with crops and flips. The paper expects its five augmentations at the lower left. Bars are 95 % "
+        "intervals. FGSM training uses attacked images, and ball noise is the augmentation that the paper's "
+        "theory asks for."
     )

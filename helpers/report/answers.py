@@ -47,9 +47,8 @@ def opening(question: Question, answers: Sequence[Answer]) -> Html:
     word, ours = (answer.word, sentence(answer)) if answer else ("Not known", "The recorded study has not run this.")
     printed = _printed(question, answer.results if answer else None)
     theirs = f"The paper's {printed}." if printed else "The paper does not test it."
-    return tag(
-        "p", tag("strong", f"{word}."), f" {ours} {theirs} The rest of this section is exploratory.", class_="answer"
-    )
+    planned = tag("small", "One of the ten planned questions")
+    return tag("p", tag("strong", f"{word}."), f" {ours} {theirs} ", planned, class_="answer")
 
 
 def answer_table(questions: Sequence[Question], answers: Sequence[Answer]) -> Html:

@@ -81,7 +81,7 @@ def attack_curves(results: Results) -> Html | None:
         axes.tick_params("x", labelrotation=60)
     caption = (
         f"{_means_over(results)}, with 95 % bands over seeds. A gap between dashed and solid is error that PGD misses. "
-        "In the second panel, each + adds a stage of the cascade to the tables' PGD."
+        "In the second panel, each + adds one of the worst case's attacks to the tables' PGD."
     )
     drawn = BY_RADIUS["pgd_error"], BY_RADIUS["worst_error"], attacks.AFTER_STEPS, STAGE
     return join([drawing.captioned(caption).html(), provenance(results, *drawn)])

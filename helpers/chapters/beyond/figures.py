@@ -49,18 +49,33 @@ def ball_noise(results: Results) -> Html | None:
     return join([*summary, drawing.html(), source, folded("The changes in full", *tables)])
 
 
-def _reach(ball: str, radii: list[str], mismatches: np.ndarray) -> str:
+def _radii(results: Results) -> list[str]:
+    return sorted(results.variants(MISMATCH, "radius"), key=float)
+
+
+def _mismatches(results: Results, ball: str, method: str, smoothing: float) -> list[Interval]:
+    return [Interval.of(results.values(MISMATCH.at(ball=ball, radius=r), method, smoothing)) for r in _radii(results)]
+
+
+def reach(results: Results, ball: str, method: str, smoothing: float) -> float:
+    """The radius up to which the mismatch stays within the tolerance."""
+    means = np.array([each.mean for each in _mismatches(results, ball, method, smoothing)])
+    good = int((means <= TOLERANCE).cumprod().sum())
+    return np.nan if np.isnan(means).any() else float(["0", *_radii(results)][good])
+
+
+def _reach_in_words(results: Results, ball: str, radius: float) -> str:
     subject = f"For a ball of {ball}, the median mismatch"
-    if np.isnan(mismatches).any():
+    if np.isnan(radius):
         return f"{subject} is unknown, since a run is missing."
-    if good := int((mismatches <= TOLERANCE).cumprod().sum()):
-        return f"{subject} stays within {100 * TOLERANCE:g} % up to γ = {radii[good - 1]}."
-    return f"{subject} is over {100 * TOLERANCE:g} % even at γ = {radii[0]}."
+    if radius:
+        return f"{subject} stays within {100 * TOLERANCE:g} % up to γ = {radius:g}."
+    return f"{subject} is over {100 * TOLERANCE:g} % even at γ = {_radii(results)[0]}."
 
 
 @for_each_dataset
 def translation_error(results: Results) -> Html | None:
-    if not (radii := sorted(results.variants(MISMATCH, "radius"), key=float)):
+    if not (radii := _radii(results)):
         return None
     method, smoothing = results.of_first_run(MISMATCH)[["augmentation", "label_smoothing"]].iloc[0]
     drawing = Drawing()
@@ -70,11 +85,11 @@ def translation_error(results: Results) -> Html | None:
     with drawing.panel("Mismatch against γ", 3.5, title=results.labels[method], **labels) as axes:
         axes.axhline(1, color=GREY, linestyle=":", label="not moving the input")
         for ball, (theorem, colour) in BALLS.items():
-            found = [Interval.of(results.values(MISMATCH.at(ball=ball, radius=r), method, smoothing)) for r in radii]
+            found = _mismatches(results, ball, method, smoothing)
             mean, low, high = np.array([(each.mean, each.low, each.high) for each in found]).T
             axes.plot(places, mean, "o-", color=colour, label=f"ball of {ball}, as in {theorem}")
             axes.fill_between(places, low.clip(0), high, color=colour, alpha=0.12, linewidth=0)
-            findings.append(_reach(ball, radii, mean))
+            findings.append(_reach_in_words(results, ball, reach(results, ball, method, smoothing)))
         axes.set_ylim(0, min(3, max(1.2, axes.get_ylim()[1])))
         axes.set_xscale("log")
         axes.set_xticks(places[::2], radii[::2])

@@ -47,9 +47,11 @@ CONCLUSIONS = (
     smoothing.clean,
     augmentation.cause,
     augmentation.ball_noise,
+    augmentation.depth,
 )
-# Each opens a section that asks none of the ten questions.
+# Each opens its section, after the answer to any of the ten questions.
 OPENINGS = (
+    augmentation.other_measures,
     augmentation.surface,
     smoothing.matched,
     augmentation.gaussian_noise,
@@ -61,7 +63,9 @@ OPENINGS = (
     smoothing.l2_loss,
     smoothing.l2_error,
     smoothing.clean,
+    augmentation.cause,
     augmentation.correlation,
+    augmentation.depth,
 )
 
 
@@ -71,7 +75,9 @@ def findings(study: Sequence[Results], finders: Sequence[Callable[[Evidence], Fi
 
 
 def as_opening(finding: Finding) -> Html:
-    return tag("p", tag("strong", finding.headline), f" {finding.detail} This section is exploratory.", class_="answer")
+    return tag(
+        "p", tag("strong", finding.headline), f" {finding.detail} ", tag("small", "Exploratory"), class_="answer"
+    )
 
 
 def as_html(found: Sequence[Finding]) -> Html:

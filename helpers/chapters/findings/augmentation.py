@@ -5,8 +5,9 @@ from helpers.analysis.claims import Claim
 from helpers.analysis.correlation import across_runs
 from helpers.analysis.results import named
 from helpers.chapters import SECTIONS
+from helpers.chapters.beyond.figures import TOLERANCE, reach
 from helpers.chapters.findings.evidence import Evidence, Finding, size
-from helpers.report.numbers import number
+from helpers.report.numbers import as_change, number
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, NOISE_ERROR, TRAIN
 from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, FLATNESS, LAMBDA_MAX, SURFACE, TRACE
 
@@ -46,8 +47,8 @@ def ball_noise(on: Evidence) -> Finding:
     noise, clean = (Claim("augmentation", each).effect(on.main, "ball") for each in (NOISE_ERROR, CLEAN["error"]))
     return Finding(
         "The augmentation that the theory asks for helps against noise, and hardly anywhere else.",
-        f"Ball noise lowers the error on the three noise corruptions by {size(noise)}. On the other twelve it gains "
-        f"at most {-100 * others.low:.1f} points, and on clean images it costs {size(clean)}.",
+        f"Ball noise lowers the error on the three noise corruptions by {size(noise)}. On the other twelve it changes "
+        f"it by {as_change(others, True)} points, and on clean images it costs {size(clean)}.",
         place,
         (noise.verdict, clean.verdict) == ("holds", "fails") and -0.005 < others.low < 0,
     )
@@ -65,11 +66,13 @@ def sharpening(on: Evidence) -> Finding:
     }
     return Finding(
         "Against the paper, augmentation does not flatten the minimum.",
-        "None of the five that we tried is clearly flatter by any of the paper's measures, and all raise the total "
-        f"curvature of the loss. AugMix raises it by {size(augmix)}, where the paper, on CIFAR-100, has a fall of "
-        f"{size(printed)}.",
+        "None of the five that we tried is clearly flatter by any of the paper's measures, most of which show no "
+        "clear change. The loss's total curvature, which is low at a flat minimum, goes up. AugMix raises it by "
+        f"{size(augmix)}, where the paper, on CIFAR-100, has a fall of {size(printed)}.",
         place,
-        {augmix.verdict} == verdicts[TRACE] == {"fails"} and all("holds" not in each for each in verdicts.values()),
+        {augmix.verdict} == verdicts[TRACE] == {"fails"}
+        and all("holds" not in each for each in verdicts.values())
+        and other_measures(on).is_supported,
     )
 
 
@@ -78,7 +81,7 @@ def other_measures(on: Evidence) -> Finding:
     pooled = {metric: Claim("augmentation", metric).effect(on.main, *five) for metric in FLATNESS}
     decided = {metric: each.verdict for metric, each in pooled.items() if each.verdict in ("holds", "fails")}
     return Finding(
-        "Only the Hessian's two measures show it as clearly sharper.",
+        "Only the Hessian's two measures show the augmented minimum as clearly sharper.",
         "They look at the very bottom of the minimum. The other four take a step away from it, and show no clear "
         "change over the five methods. Adaptive sharpness leans the paper's way, by "
         f"{size(pooled[ADAPTIVE_SHARPNESS])}.",
@@ -120,15 +123,13 @@ def surface(on: Evidence) -> Finding:
 def cause(on: Evidence) -> Finding:
     place = "beyond#sam"
     gap = on.answers[place]
-    flatter = Claim("augmentation", TRACE, baseline="augmix").effect(on.main, "sam")
-    bare, worse = (Claim("augmentation", metric).effect(on.main, "nocrop") for metric in (TRACE, CORRUPTION_ERROR))
+    flatter = {each: Claim("augmentation", each, baseline="augmix").effect(on.main, "sam") for each in FLATNESS}
     return Finding(
-        "Flatness does not explain augmentation's gain.",
-        f"SAM, an optimiser that seeks flat minima, has {size(flatter)} less curvature than AugMix, yet errs more on "
-        f"damaged images, by {size(gap)}. Leaving out even crops and flips cuts the curvature by {size(bare)}, and "
-        f"raises that error by {size(worse)}.",
+        "Flatness alone does not give augmentation's gain.",
+        f"SAM, an optimiser that seeks flat minima, has {size(flatter[TRACE])} less curvature than AugMix, and is not "
+        f"clearly sharper by any measure. Yet it errs more on damaged images, by {size(gap)}.",
         place,
-        (flatter.verdict, gap.verdict, bare.verdict, worse.verdict) == ("holds", "fails", "holds", "fails"),
+        (flatter[TRACE].verdict, gap.verdict) == ("holds", "fails") and all(each.mean < 0 for each in flatter.values()),
     )
 
 
@@ -140,4 +141,15 @@ def correlation(on: Evidence) -> Finding:
         "expects a positive one.",
         "beyond#correlation",
         found[TRACE].high < 0 and all(each.low < 0 for each in found.values()),
+    )
+
+
+def depth(on: Evidence) -> Finding:
+    radius = reach(on.main, "inputs", "erm", 0)
+    return Finding(
+        "When all the weights move, the translation holds only for tiny changes.",
+        f"The match is within {100 * TOLERANCE:g} % only for balls of inputs up to γ = {radius:g}. Our ball noise "
+        "has γ = 2.8.",
+        "beyond#depth",
+        0 < radius < 0.1,
     )

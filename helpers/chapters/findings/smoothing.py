@@ -7,7 +7,7 @@ from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS, Effect
 from helpers.analysis.results import named
 from helpers.chapters import SECTIONS
-from helpers.chapters.adversarial.masking import PGD, WORST, shares
+from helpers.chapters.adversarial.masking import DISTANCE, PGD, WORST, shares
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.numbers import number
 from helpers.study.measures.attacks import AFTER_STEPS, AT_RADIUS, PGD_ERROR, WORST_ERROR
@@ -60,9 +60,10 @@ def masking(on: Evidence) -> Finding:
     printed = [100 * claim.sides(theirs, method)[1].mean() for method in claim.compared(theirs)]
     return Finding(
         "Smoothing's gain under attack is mostly the attack losing its way.",
-        f"It lowers the error under the standard attack, PGD, from {hard:.1f} to {smoothed:.1f} %; the paper reaches "
-        f"{min(printed):.0f} to {max(printed):.0f} %. Stronger attacks of the same size bring ours back to "
-        f"{worst:.1f} %.",
+        "PGD, the standard attack, searches for a tiny change to an image that fools the network. Smoothing lowers "
+        f"the error that it finds from {hard:.1f} to {smoothed:.1f} %; the paper's smoothed networks have "
+        f"{min(printed):.0f} to {max(printed):.0f} %. A better search, with the same limit on the change, brings ours "
+        f"back to {worst:.1f} %.",
         "adversarial#masking",
         gain.verdict == parts["masking"].verdict == "holds" and parts["masking"].high < gain.mean / 2,
     )
@@ -116,12 +117,14 @@ def strength(on: Evidence) -> Finding:
 def more_smoothing(on: Evidence) -> Finding:
     levels = on.sweep.smoothings
     by_pgd, at_worst = ([100 * on.sweep.values(each, "erm", level).mean() for level in levels] for each in (PGD, WORST))
+    moved = Effect.between(on.sweep.values(DISTANCE, "erm", 0), on.sweep.values(DISTANCE, "erm", levels[-1]), DISTANCE)
     return Finding(
-        "It misleads PGD more, and no more than that.",
+        "It misleads PGD more.",
         f"As ε goes from 0 to {levels[-1]:g}, PGD's error falls from {by_pgd[0]:.1f} to {by_pgd[-1]:.1f} %, while the "
-        f"worst case never falls below {min(at_worst):.1f} %.",
+        f"worst case stays at {min(at_worst):.1f} % or more. That is too near the ceiling to show a real gain, and the "
+        "distance to the boundary shows no clear one.",
         "adversarial#more-smoothing",
-        by_pgd == sorted(by_pgd, reverse=True) and min(at_worst) > 99,
+        by_pgd == sorted(by_pgd, reverse=True) and min(at_worst) > 99 and moved.low < 0 < moved.high,
     )
 
 
@@ -140,8 +143,8 @@ def l2_loss(on: Evidence) -> Finding:
 def l2_error(on: Evidence) -> Finding:
     parts = shares(on.main, "erm", PGD_ERROR.at(norm="l2"), WORST_ERROR.at(norm="l2"))
     return Finding(
-        "A small part of smoothing's gain may be real.",
-        f"Under the L2 attack, which does not fool every image, PGD's error falls by {size(parts['all'])}, and the "
+        "Smoothing lowers the error under the L2 attack too, and a small part of that may be real.",
+        f"This attack does not fool every image. PGD's error falls by {size(parts['all'])}, and the "
         f"worst case by {size(parts['real'])}. A still stronger attack might take that too.",
         "adversarial#table-7",
         parts["real"].verdict == "holds" and parts["real"].low > parts["all"].mean / 2,
