@@ -54,7 +54,7 @@ def compare(records: pd.DataFrame, metric: str, **columns: Any) -> Effect:
     >>> rows = study.recorded()
     >>> found = compare(rows, "corruption_error", dataset="cifar10-subset", augmentation=("erm", "augmix"))
     >>> round(found.effect, 3), found.verdict
-    (-0.036, 'holds')
+    (-0.035, 'holds')
     """
     pairs = {name: value for name, value in columns.items() if isinstance(value, tuple | list)}
     if len(pairs) != 1 or len(next(iter(pairs.values()))) != 2:

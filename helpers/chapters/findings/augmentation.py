@@ -9,9 +9,7 @@ from helpers.chapters.beyond.figures import TOLERANCE, reach
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.numbers import as_change, number
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, NOISE_ERROR, TRAIN
-from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, FLATNESS, LAMBDA_MAX, SURFACE, TRACE
-
-_OF_THE_HESSIAN = (TRACE, LAMBDA_MAX)
+from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, FLATNESS, LAMBDA_MAX, PAC_BAYES, SURFACE, TRACE
 
 
 def corruptions(on: Evidence) -> Finding:
@@ -46,11 +44,11 @@ def ball_noise(on: Evidence) -> Finding:
     others = on.answers[place]
     noise, clean = (Claim("augmentation", each).effect(on.main, "ball") for each in (NOISE_ERROR, CLEAN["error"]))
     return Finding(
-        "The augmentation that the theory asks for helps against noise, and hardly anywhere else.",
+        "The augmentation that the theory asks for helps against noise, and not against the rest.",
         f"Ball noise lowers the error on the three noise corruptions by {size(noise)}. On the other twelve it changes "
         f"it by {as_change(others, True)} points, and on clean images it costs {size(clean)}.",
         place,
-        (noise.verdict, clean.verdict) == ("holds", "fails") and -0.005 < others.low < 0,
+        (noise.verdict, others.verdict, clean.verdict) == ("holds", "no effect", "fails"),
     )
 
 
@@ -59,20 +57,13 @@ def sharpening(on: Evidence) -> Finding:
     claim = SECTIONS["Table 1"][0]
     augmix = on.answers[place]
     printed = claim.effect(named(paper.results("Table 1"), "cifar100"), "augmix")
-    verdicts = {
-        metric: {Claim("augmentation", metric).effect(on.main, method).verdict for method in claim.pooled(on.main)}
-        for metric in FLATNESS
-        if metric is not ADAPTIVE_SHARPNESS
-    }
     return Finding(
         "Against the paper, augmentation does not flatten the minimum.",
-        "None of the five that we tried is clearly flatter by any of the paper's measures, most of which show no "
-        "clear change. The loss's total curvature, which is low at a flat minimum, goes up. AugMix raises it by "
-        f"{size(augmix)}, where the paper, on CIFAR-100, has a fall of {size(printed)}.",
+        "Over the five methods that we tried, three of the paper's measures say sharper, and two show no clear change. "
+        f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}. The paper, on "
+        f"CIFAR-100, has a fall of {size(printed)}.",
         place,
-        {augmix.verdict} == verdicts[TRACE] == {"fails"}
-        and all("holds" not in each for each in verdicts.values())
-        and other_measures(on).is_supported,
+        augmix.verdict == "fails" and other_measures(on).is_supported,
     )
 
 
@@ -80,13 +71,15 @@ def other_measures(on: Evidence) -> Finding:
     five = SECTIONS["Table 1"][0].pooled(on.main)
     pooled = {metric: Claim("augmentation", metric).effect(on.main, *five) for metric in FLATNESS}
     decided = {metric: each.verdict for metric, each in pooled.items() if each.verdict in ("holds", "fails")}
+    adaptive = pooled[ADAPTIVE_SHARPNESS]
     return Finding(
-        "Only the Hessian's two measures show the augmented minimum as clearly sharper.",
-        "They look at the very bottom of the minimum. The other four take a step away from it, and show no clear "
-        "change over the five methods. Adaptive sharpness leans the paper's way, by "
-        f"{size(pooled[ADAPTIVE_SHARPNESS])}.",
+        "How much sharper depends on the measure.",
+        f"Over the five methods, the trace rises by {size(pooled[TRACE])} and λ_max by {size(pooled[LAMBDA_MAX])}. "
+        "Those look at the very bottom of the minimum. Of the four that step away from it, μ_PAC-Bayes rises by "
+        f"{size(pooled[PAC_BAYES])} and the rest show no clear change. Adaptive sharpness leans the paper's way, by "
+        f"{size(adaptive)}.",
         "flatness#table-1",
-        decided == dict.fromkeys(_OF_THE_HESSIAN, "fails") and pooled[ADAPTIVE_SHARPNESS].mean < 0,
+        decided == dict.fromkeys((TRACE, LAMBDA_MAX, PAC_BAYES), "fails") and adaptive.mean < 0,
     )
 
 

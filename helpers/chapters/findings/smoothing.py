@@ -85,15 +85,14 @@ def plateau(on: Evidence) -> Finding:
 
 def distance(on: Evidence) -> Finding:
     place = "adversarial#distance"
-    plain, fgsm = (
-        f"{number(each.low, True, '+', 0)} and {number(each.high, True, '+', 0)} %"
-        for each in (on.answers[place], on.answers["adversarial#table-9"])
-    )
+    effects = on.answers[place], on.answers["adversarial#table-9"]
+    plain, fgsm = (f"{number(each.low, True, '+')} and {number(each.high, True, '+')} %" for each in effects)
     return Finding(
-        "Smoothing does not clearly move the boundary away.",
-        f"The median distance to it changes by between {plain}, and under FGSM training by between {fgsm}.",
+        "Smoothing moves the boundary little, if at all.",
+        f"The median distance to it changes by between {plain}, which only just counts as no effect. Under "
+        f"FGSM training the change is between {fgsm}, and undecided.",
         place,
-        all(on.answers[each].verdict in ("no effect", "undecided") for each in (place, "adversarial#table-9")),
+        [each.verdict for each in effects] == ["no effect", "undecided"] and effects[0].high > 0.9 * MARGINS["%"],
     )
 
 
