@@ -71,4 +71,14 @@ def l2_steps(study: Sequence[Results]) -> Html:
     spans = (f"{number(each.min(), True)} to {number(each.max(), True)}" for each in (hard, smoothed, smoothed - hard))
     rows.append(["The paper's Table 7, over its five methods", *spans])
     header = ["CIFAR-10, error (%)", "Hard labels", "Smoothed", "Change"]
-    return markup.join([markup.table(header, rows), provenance(results, READING_ERROR, CLEAN["error"])])
+    stronger = named(study, "cifar10")
+    clean, normalised, sign = (
+        as_value(Interval.of(stronger.values(each, "erm", 0)), True) for each in (CLEAN["error"], *readings.values())
+    )
+    nearer = (
+        "Those networks start from a much higher clean error than the paper's. A ResNet-20 with hard labels is nearer, "
+        f"at {clean} %. Normalised steps raise that to {normalised} %, and sign steps to {sign} %, so the paper's "
+        "figures again lie between the two."
+    )
+    first, second = (provenance(each, READING_ERROR, CLEAN["error"]) for each in (results, stronger))
+    return markup.join([markup.table(header, rows), first, markup.tag("p", nearer), second])

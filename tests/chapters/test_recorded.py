@@ -32,7 +32,8 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home):
 
 def test_the_pages_say_what_has_been_run():
     """README.md, CONTRIBUTING.md, the index, verdicts and protocol in book/, and notebooks/generalization.ipynb."""
-    assert {each.dataset: len(each.seeds) for each in recorded_results()} == {"cifar10-subset": 8, "cifar10-sweep": 8}
+    seeds = {each.dataset: len(each.seeds) for each in recorded_results()}
+    assert seeds == {"cifar10-subset": 8, "cifar10-sweep": 8, "cifar10": 1}
     verdicts = [each.effect.verdict for each in answers(QUESTIONS, recorded_results())]
     assert len(verdicts) - verdicts.count("undecided") - verdicts.count("untestable") == 8
     assert round(Evidence(recorded_results()).main.values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
@@ -51,6 +52,8 @@ def test_the_errata_are_right_that_only_sign_steps_show_a_gain():
     assert compare(study.recorded(), normalised.name, **on_sweep).high > 0
     assert compare(study.recorded(), sign.name, **on_sweep).verdict == "holds"
     assert normalised[0] < 0.591 and sign[0] > 0.785  # the ends of the paper's Table 7
+    stronger = study.recorded().query("dataset == 'cifar10' and augmentation == 'erm'").groupby("metric").value.mean()
+    assert stronger[normalised.name] < 0.591 and stronger[sign.name] > 0.785
     text = visible(errata.l2_steps(recorded_results()).source)
     assert "59.1 to 78.5" in text and f"{100 * sign[0.1]:.1f} ±" in text
 

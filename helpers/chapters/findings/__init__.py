@@ -7,7 +7,7 @@ for its words to be true, and a test checks that.
 from collections.abc import Callable, Sequence
 
 from helpers.analysis.results import Results
-from helpers.chapters.findings import augmentation, smoothing
+from helpers.chapters.findings import augmentation, smoothing, stronger
 from helpers.chapters.findings.evidence import Evidence, Finding
 from helpers.chapters.theorems import THEOREMS
 from helpers.report.markup import Html, tag
@@ -37,6 +37,7 @@ CONCLUSIONS = (
     augmentation.sharpening,
     augmentation.other_measures,
     augmentation.fit,
+    stronger.flatness,
     smoothing.harm,
     smoothing.matched,
     augmentation.corruptions,
@@ -46,7 +47,9 @@ CONCLUSIONS = (
     smoothing.distance,
     smoothing.clean,
     augmentation.cause,
+    stronger.cause,
     augmentation.ball_noise,
+    stronger.ball_noise,
     augmentation.depth,
 )
 # Each opens its section, after the answer to any of the ten questions.
@@ -65,6 +68,7 @@ OPENINGS = (
     smoothing.clean,
     augmentation.cause,
     augmentation.correlation,
+    stronger.ball_noise,
     augmentation.depth,
 )
 

@@ -20,6 +20,7 @@ class Evidence:
     def __init__(self, study: Sequence[Results]) -> None:
         self.main = named(study, "cifar10-subset")
         self.sweep = named(study, "cifar10-sweep")
+        self.stronger = named(study, "cifar10")
         # The ten questions' effects, by their places. Their verdicts are corrected for their number.
         self.answers = {each.question.place: each.effect for each in answers(QUESTIONS, study)}
 

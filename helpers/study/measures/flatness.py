@@ -18,6 +18,7 @@ from helpers.study.settings import Settings
 LAMBDA_MAX = Metric("lambda_max", "λ_max", "", "log", "the curvature of the loss in its steepest direction")
 TRACE = Metric("trace", "the Hessian's trace", "", "log", "the curvature summed over all directions")
 PAC_BAYES = Metric("pac_bayes", "μ_PAC-Bayes", "", "log", "1/σ, where noise of σ on every weight adds 0.05 to the loss")
+LPF = Metric("lpf", "LPF", "", "log", "the loss under noise of 0.05 on every weight")
 ADAPTIVE_SHARPNESS = Metric(
     "adaptive_sharpness", "adaptive sharpness", "", "log", "the loss added by noise of a tenth of each weight"
 )
@@ -25,7 +26,7 @@ FLATNESS = [
     LAMBDA_MAX,
     TRACE,
     PAC_BAYES,
-    Metric("lpf", "LPF", "", "log", "the loss under noise of 0.05 on every weight"),
+    LPF,
     Metric("eps_sharpness", "ε-sharpness", "", "log", "1/distance, up the gradient, that adds 0.1 to the loss"),
     ADAPTIVE_SHARPNESS,
 ]
