@@ -55,6 +55,7 @@ CONCLUSIONS = (
 # Each opens its section, after the answer to any of the ten questions.
 OPENINGS = (
     augmentation.other_measures,
+    stronger.flatness,
     augmentation.surface,
     smoothing.matched,
     augmentation.gaussian_noise,
