@@ -7,7 +7,7 @@ for its words to be true, and a test checks that.
 from collections.abc import Callable, Sequence
 
 from helpers.analysis.results import Results
-from helpers.chapters.findings import augmentation, smoothing, stronger
+from helpers.chapters.findings import augmentation, elsewhere, smoothing
 from helpers.chapters.findings.evidence import Evidence, Finding
 from helpers.chapters.theorems import THEOREMS
 from helpers.report.markup import Html, tag
@@ -37,8 +37,9 @@ CONCLUSIONS = (
     augmentation.sharpening,
     augmentation.other_measures,
     augmentation.fit,
-    stronger.flatness,
+    elsewhere.flatness,
     smoothing.harm,
+    elsewhere.harm,
     smoothing.matched,
     augmentation.corruptions,
     smoothing.loss,
@@ -47,16 +48,17 @@ CONCLUSIONS = (
     smoothing.distance,
     smoothing.clean,
     augmentation.cause,
-    stronger.cause,
+    elsewhere.cause,
     augmentation.ball_noise,
-    stronger.ball_noise,
+    elsewhere.ball_noise,
     augmentation.depth,
 )
 # Each opens its section, after the answer to any of the ten questions.
 OPENINGS = (
     augmentation.other_measures,
-    stronger.flatness,
+    elsewhere.flatness,
     augmentation.surface,
+    elsewhere.harm,
     smoothing.matched,
     augmentation.gaussian_noise,
     smoothing.loss,
@@ -69,7 +71,7 @@ OPENINGS = (
     smoothing.clean,
     augmentation.cause,
     augmentation.correlation,
-    stronger.ball_noise,
+    elsewhere.ball_noise,
     augmentation.depth,
 )
 

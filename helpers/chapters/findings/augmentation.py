@@ -6,7 +6,7 @@ from helpers.analysis.correlation import across_runs
 from helpers.analysis.results import named
 from helpers.chapters import SECTIONS
 from helpers.chapters.beyond.figures import TOLERANCE, reach
-from helpers.chapters.findings import stronger
+from helpers.chapters.findings import elsewhere
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.numbers import as_change, number
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, NOISE_ERROR, TRAIN
@@ -64,7 +64,7 @@ def sharpening(on: Evidence) -> Finding:
         f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}. The paper, on "
         f"CIFAR-100, has a fall of {size(printed)}. In a first trial on a stronger network, the measures disagree.",
         place,
-        augmix.verdict == "fails" and other_measures(on).is_supported and stronger.flatness(on).is_supported,
+        augmix.verdict == "fails" and other_measures(on).is_supported and elsewhere.flatness(on).is_supported,
     )
 
 

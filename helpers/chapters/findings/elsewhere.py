@@ -1,4 +1,4 @@
-"""Whether the answers carry over to a stronger network."""
+"""Whether the answers carry over to a stronger network, and to other data."""
 
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS
@@ -44,4 +44,14 @@ def ball_noise(on: Evidence) -> Finding:
         f"{_setting(on)}, it lowers the error on the other twelve corruptions by {size(others)}.",
         "beyond#ball-noise",
         others.seeds == 1 and others.mean < -MARGINS["points"],
+    )
+
+
+def harm(on: Evidence) -> Finding:
+    change = Claim("smoothing", TRACE).effect(on.cifar100, "erm")
+    return Finding(
+        "On other data, smoothing may sharpen the minimum.",
+        f"On 3,000 CIFAR-100 images, in the one seed so far, it raises ERM's trace by {size(change)}.",
+        "flatness#smoothing-and-flatness",
+        change.seeds == 1 and change.mean > MARGINS["%"],
     )
