@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +12,7 @@ from helpers import study
 from helpers.analysis.questions import answers
 from helpers.analysis.results import RECORDED, Results, by_dataset, whole_seeds
 from helpers.chapters import CHAPTERS, SECTIONS
-from helpers.chapters.findings import CONCLUSIONS, OPENINGS, as_html, as_opening, findings
+from helpers.chapters.findings import CONCLUSIONS, OPENINGS, Finding, as_html, as_opening, findings
 from helpers.chapters.questions import QUESTIONS
 from helpers.report import claim_tables, drawing
 from helpers.report.answers import opening
@@ -56,14 +56,18 @@ def recorded_results() -> list[Results]:
     return by_dataset(whole_seeds(study.recorded()), RECORDED)
 
 
+@cache
+def _openings() -> list[Finding]:
+    return findings(recorded_results(), OPENINGS)
+
+
 def answer(results: Sequence[Results], section: str) -> Html:
     """The recorded study's answer: to any of the ten questions that the section asks, and then its finding."""
     if not (recorded := of_source(results, RECORDED)):
         return Html("")
     anchor = f"#{anchor_of(section)}"
     asked = (opening(each, answers(QUESTIONS, recorded)) for each in QUESTIONS if each.place.endswith(anchor))
-    found = findings(recorded_results(), OPENINGS)
-    return join([*asked, *(as_opening(each) for each in found if each.place.endswith(anchor))])
+    return join([*asked, *(as_opening(each) for each in _openings() if each.place.endswith(anchor))])
 
 
 def show(results: Sequence[Results], section: str) -> Html:

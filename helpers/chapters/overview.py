@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from helpers.analysis.claims import Claim
-from helpers.analysis.results import Results
-from helpers.chapters.findings.evidence import Evidence
+from helpers.analysis.results import Results, named
 from helpers.report.drawing import GREY, Drawing, colour_of, legend_below, markers_for
 from helpers.study.measures.errors import CORRUPTION_ERROR
 from helpers.study.measures.flatness import TRACE
@@ -13,7 +12,7 @@ _CORNERS = {"Flatter and better:\nthe paper's claim": (0.02, "left"), "Sharper a
 
 
 def main_figure(study: Sequence[Results]) -> Drawing:
-    results = Evidence(study).main
+    results = named(study, "cifar10-subset")
     curvature, error = (Claim("augmentation", metric) for metric in (TRACE, CORRUPTION_ERROR))
     drawing = Drawing(across=1)
     labels = {"xlabel": "Change in total curvature (%)", "ylabel": "Change in error on damaged images (points)"}
