@@ -19,6 +19,11 @@ def without_additions(methods: Sequence[str]) -> list[str]:
     return [method for method in methods if not recorded(method).is_addition] or list(methods)
 
 
+def smoothed_erm(results: Results, metric: Metric, smoothing: float = 0.1) -> Effect:
+    """ERM at one smoothing against hard labels. A `Claim` would average over all the smoothings."""
+    return Effect.between(results.values(metric, "erm", 0), results.values(metric, "erm", smoothing), metric)
+
+
 @dataclass(frozen=True)
 class Claim:
     """That `cause` lowers the metric. An augmentation is compared with ERM, at the least smoothing in the study.

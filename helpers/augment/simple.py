@@ -30,9 +30,14 @@ def cutout(images: Tensor, generator: Generator, side: float | None = None) -> T
     return images.lerp(images.new_full((), 0.5), rows[:, None, :, None] * columns[:, None, None, :])
 
 
+def default_radius(values: int) -> float:
+    """0.05 for each of an image's values."""
+    return 0.05 * math.sqrt(values)
+
+
 def ball(images: Tensor, generator: Generator, radius: float | None = None) -> Tensor:
-    """Uniform noise in an L2 ball, by default of 0.05 a pixel. It is not clipped, so that it meets Assumption 1."""
-    radius = 0.05 * math.sqrt(images[0].numel()) if radius is None else radius
+    """Uniform noise in an L2 ball. It is not clipped, so that it meets Assumption 1."""
+    radius = default_radius(images[0].numel()) if radius is None else radius
     return in_ball(images, radius, generator).add_(images)
 
 

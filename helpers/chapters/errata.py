@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from helpers.analysis import paper
-from helpers.analysis.effects import Effect
+from helpers.analysis.claims import smoothed_erm
 from helpers.analysis.intervals import Interval
 from helpers.analysis.results import Results, named
 from helpers.augment.methods import TERMS
@@ -63,9 +63,8 @@ def l2_steps(study: Sequence[Results]) -> Html:
     readings = {f"{name.capitalize()} steps": READING_ERROR.at(reading=name) for name in ("normalised", "sign")}
     rows = []
     for label, metric in ({"No attack": CLEAN["error"]} | readings).items():
-        hard, smoothed = (results.values(metric, "erm", level) for level in (0, 0.1))
-        values = (as_value(Interval.of(side), True) for side in (hard, smoothed))
-        rows.append([label, *values, as_change(Effect.between(hard, smoothed, metric), True)])
+        values = (as_value(Interval.of(results.values(metric, "erm", level)), True) for level in (0, 0.1))
+        rows.append([label, *values, as_change(smoothed_erm(results, metric), True)])
     claim, theirs = SECTIONS["Table 7"][0], named(paper.results("Table 7"), "cifar10")
     hard, smoothed = np.hstack([claim.sides(theirs, method) for method in claim.pooled(theirs)])
     spans = (f"{number(each.min(), True)} to {number(each.max(), True)}" for each in (hard, smoothed, smoothed - hard))

@@ -53,13 +53,13 @@ def _radii(results: Results) -> list[str]:
     return sorted(results.variants(MISMATCH, "radius"), key=float)
 
 
-def _mismatches(results: Results, ball: str, method: str, smoothing: float) -> list[Interval]:
+def mismatches(results: Results, ball: str, method: str, smoothing: float) -> list[Interval]:
     return [Interval.of(results.values(MISMATCH.at(ball=ball, radius=r), method, smoothing)) for r in _radii(results)]
 
 
-def reach(results: Results, ball: str, method: str, smoothing: float) -> float:
+def reach(results: Results, found: list[Interval]) -> float:
     """The radius up to which the mismatch stays within the tolerance."""
-    means = np.array([each.mean for each in _mismatches(results, ball, method, smoothing)])
+    means = np.array([each.mean for each in found])
     good = int((means <= TOLERANCE).cumprod().sum())
     return np.nan if np.isnan(means).any() else float(["0", *_radii(results)][good])
 
@@ -85,11 +85,11 @@ def translation_error(results: Results) -> Html | None:
     with drawing.panel("Mismatch against γ", 3.5, title=results.labels[method], **labels) as axes:
         axes.axhline(1, color=GREY, linestyle=":", label="not moving the input")
         for ball, (theorem, colour) in BALLS.items():
-            found = _mismatches(results, ball, method, smoothing)
+            found = mismatches(results, ball, method, smoothing)
             mean, low, high = np.array([(each.mean, each.low, each.high) for each in found]).T
             axes.plot(places, mean, "o-", color=colour, label=f"ball of {ball}, as in {theorem}")
             axes.fill_between(places, low.clip(0), high, color=colour, alpha=0.12, linewidth=0)
-            findings.append(_reach_in_words(results, ball, reach(results, ball, method, smoothing)))
+            findings.append(_reach_in_words(results, ball, reach(results, found)))
         axes.set_ylim(0, min(3, max(1.2, axes.get_ylim()[1])))
         axes.set_xscale("log")
         axes.set_xticks(places[::2], radii[::2])

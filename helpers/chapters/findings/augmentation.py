@@ -4,8 +4,9 @@ from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.correlation import across_runs
 from helpers.analysis.results import named
+from helpers.augment.simple import default_radius
 from helpers.chapters import SECTIONS
-from helpers.chapters.beyond.figures import TOLERANCE, reach
+from helpers.chapters.beyond.figures import TOLERANCE, mismatches, reach
 from helpers.chapters.findings import elsewhere
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.numbers import as_change, number
@@ -139,11 +140,11 @@ def correlation(on: Evidence) -> Finding:
 
 
 def depth(on: Evidence) -> Finding:
-    radius = reach(on.main, "inputs", "erm", 0)
+    radius = reach(on.main, mismatches(on.main, "inputs", "erm", 0))
     return Finding(
         "When all the weights move, the translation holds only for tiny changes.",
         f"The match is within {100 * TOLERANCE:g} % only for balls of inputs up to γ = {radius:g}. Our ball noise "
-        "has γ = 2.8.",
+        f"has γ = {default_radius(3 * 32 * 32):.1f}.",
         "beyond#depth",
         0 < radius < 0.1,
     )

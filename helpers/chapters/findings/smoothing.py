@@ -3,7 +3,7 @@
 from operator import attrgetter
 
 from helpers.analysis import paper
-from helpers.analysis.claims import Claim
+from helpers.analysis.claims import Claim, smoothed_erm
 from helpers.analysis.effects import MARGINS, Effect
 from helpers.analysis.results import named
 from helpers.chapters import SECTIONS
@@ -12,7 +12,6 @@ from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.numbers import number
 from helpers.study.measures.attacks import AFTER_STEPS, AT_RADIUS, PGD_ERROR, WORST_ERROR
 from helpers.study.measures.twins import MARGIN, TEMPERED_LOSS
-from helpers.study.metrics import Metric
 
 
 def harm(on: Evidence) -> Finding:
@@ -97,13 +96,10 @@ def distance(on: Evidence) -> Finding:
 
 
 def strength(on: Evidence) -> Finding:
-    def change(metric: Metric) -> Effect:
-        return Effect.between(on.sweep.values(metric, "erm", 0), on.sweep.values(metric, "erm", 0.1), metric)
-
     at_worst = AT_RADIUS["worst_error"].at(norm="linf")
-    by_radius = (change(at_worst.at(radius=each)) for each in on.sweep.variants(at_worst, "radius"))
+    by_radius = (smoothed_erm(on.sweep, at_worst.at(radius=each)) for each in on.sweep.variants(at_worst, "radius"))
     most = min(by_radius, key=attrgetter("mean"))
-    usual, longer = change(PGD), change(AFTER_STEPS.at(steps=50))
+    usual, longer = (smoothed_erm(on.sweep, each) for each in (PGD, AFTER_STEPS.at(steps=50)))
     return Finding(
         "The gain shrinks as the attack gets stronger, and little is left at any radius.",
         f"At ε = 0.1 it is {size(usual)} after 7 steps of PGD, and {size(longer)} after 50. In the worst case it is "
@@ -116,7 +112,7 @@ def strength(on: Evidence) -> Finding:
 def more_smoothing(on: Evidence) -> Finding:
     levels = on.sweep.smoothings
     by_pgd, at_worst = ([100 * on.sweep.values(each, "erm", level).mean() for level in levels] for each in (PGD, WORST))
-    moved = Effect.between(on.sweep.values(DISTANCE, "erm", 0), on.sweep.values(DISTANCE, "erm", levels[-1]), DISTANCE)
+    moved = smoothed_erm(on.sweep, DISTANCE, levels[-1])
     return Finding(
         "It misleads PGD more.",
         f"As ε goes from 0 to {levels[-1]:g}, PGD's error falls from {by_pgd[0]:.1f} to {by_pgd[-1]:.1f} %, while the "
