@@ -11,7 +11,7 @@ from helpers.common.checks import InputError, unknown
 from helpers.common.plugins import Plugin
 from helpers.models import networks, resnet20
 
-_PRETRAINED = (resnet20.NAME, "resnet18.a1_in1k", "resnet50.a1_in1k", "resnet50.tv_in1k")
+_PRETRAINED = (resnet20.NAME, "resnet18.a1_in1k", "resnet18.tv_in1k", "resnet50.a1_in1k", "resnet50.tv_in1k")
 NAMES = (*networks.WIDTHS, "wrn-40-2", "resnet18", *_PRETRAINED)
 
 

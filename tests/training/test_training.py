@@ -168,17 +168,17 @@ def test_each_network_takes_steps_and_can_be_rescaled(name, side):
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k"])
-def test_pretrained_networks_recognise_a_flower_and_fine_tune(name):
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet18.tv_in1k", "resnet50.a1_in1k", "resnet50.tv_in1k"])
+def test_pretrained_networks_recognise_a_palace_and_fine_tune(name):
     from sklearn.datasets import load_sample_image
 
-    flower = F.interpolate(torch.tensor(load_sample_image("flower.jpg").copy()).permute(2, 0, 1)[None], (224, 224))
+    photo = F.interpolate(torch.tensor(load_sample_image("china.jpg").copy()).permute(2, 0, 1)[None], (224, 224))
     try:
         model = models.build(name, 3, 1000).eval()
     except ValueError as error:
         pytest.skip(str(error))
-    assert 985 in model(flower / 255).topk(5).indices  # ImageNet's daisy
-    model, split = models.build(name, 3, 2), Split(torch.cat([flower, 255 - flower]), torch.arange(2))
+    assert 698 in model(photo / 255).topk(5).indices  # ImageNet's palace
+    model, split = models.build(name, 3, 2), Split(torch.cat([photo, 255 - photo]), torch.arange(2))
     before = measure.evaluate(model, split.images, split.labels).loss
     trained(model, split, steps=2, schedule={"optimizer": "adam", "learning_rate": 5e-5, "freeze_batch_norm": True})
     assert measure.evaluate(model, split.images, split.labels).loss < before
