@@ -47,12 +47,12 @@ datasets:
   # Part C asks about unseen domains.
   pacs:
     label_smoothing: 0
-    model: resnet18.a1_in1k
+    model: resnet18.tv_in1k
     image_size: 128
     steps: 500
     batch_size: 8           # from each source domain
     optimizer: adam
-    learning_rate: 3e-4
+    learning_rate: 5e-5
     weight_decay: 0
     freeze_batch_norm: true
     validate_every: 100
