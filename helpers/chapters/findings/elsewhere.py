@@ -3,24 +3,25 @@
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS
 from helpers.chapters.findings.evidence import Evidence, Finding, size
+from helpers.report.markup import counted
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, OTHER_ERROR
 from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, LPF, TRACE
 
 
 def _setting(on: Evidence) -> str:
     error = on.stronger.values(CLEAN["error"], "erm", 0).mean()
-    return f"On a ResNet-20 with {100 * error:.0f} % error, in the one seed so far"
+    return f"On a ResNet-20 with {100 * error:.0f} % error, over {counted(len(on.stronger.seeds), 'seed')}"
 
 
 def flatness(on: Evidence) -> Finding:
     claims = (Claim("augmentation", metric) for metric in (TRACE, LPF, ADAPTIVE_SHARPNESS))
     trace, lpf, adaptive = (claim.effect(on.stronger, *claim.pooled(on.stronger)) for claim in claims)
     return Finding(
-        "A stronger network may answer differently.",
-        f"{_setting(on)}, the five methods raise the trace by only {size(trace)}. They lower LPF by {size(lpf)}, and "
-        f"adaptive sharpness by {size(adaptive)}.",
+        "In a stronger network, augmentation flattens the minimum by some measures, and not by the trace.",
+        f"{_setting(on)}, the five methods raise the trace by only {size(trace)}. They lower "
+        f"adaptive sharpness by {size(adaptive)}, and perhaps LPF, by {size(lpf)}.",
         "flatness#table-1",
-        trace.seeds == 1 and 0 < trace.mean < MARGINS["%"] and max(lpf.mean, adaptive.mean) < 0,
+        lpf.mean < 0 < trace.mean < MARGINS["%"] and (lpf.verdict, adaptive.verdict) == ("undecided", "holds"),
     )
 
 
@@ -33,17 +34,17 @@ def cause(on: Evidence) -> Finding:
         "A stronger network agrees about SAM.",
         f"{_setting(on)}, it has {size(flatter)} less curvature than AugMix, and errs more by {size(worse)}.",
         "beyond#sam",
-        worse.seeds == 1 and flatter.mean < 0 < worse.mean,
+        (flatter.verdict, worse.verdict) == ("holds", "fails"),
     )
 
 
 def ball_noise(on: Evidence) -> Finding:
     others = Claim("augmentation", OTHER_ERROR).effect(on.stronger, "ball")
     return Finding(
-        "Ball noise may do better in a stronger network.",
+        "Ball noise does better in a stronger network.",
         f"{_setting(on)}, it lowers the error on the other twelve corruptions by {size(others)}.",
         "beyond#ball-noise",
-        others.seeds == 1 and others.mean < -MARGINS["points"],
+        others.verdict == "holds" and others.mean < -MARGINS["points"],
     )
 
 
