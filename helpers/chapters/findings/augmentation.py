@@ -63,7 +63,8 @@ def sharpening(on: Evidence) -> Finding:
         "Against the paper, augmentation does not flatten the minimum.",
         "Over the five methods that we tried, three of the paper's measures say sharper, and two show no clear change. "
         f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}. The paper, on "
-        f"CIFAR-100, has a fall of {size(printed)}. On a stronger network, the measures disagree.",
+        f"CIFAR-100, has a fall of {size(printed)}. On a stronger network, one measure says flatter, and the rest show "
+        "no clear change.",
         place,
         augmix.verdict == "fails" and other_measures(on).is_supported and elsewhere.flatness(on).is_supported,
     )

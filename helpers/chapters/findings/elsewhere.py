@@ -4,8 +4,9 @@ from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.markup import counted
+from helpers.report.numbers import as_change
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, OTHER_ERROR
-from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, LPF, TRACE
+from helpers.study.measures.flatness import FLATNESS, LPF, TRACE
 
 
 def _setting(on: Evidence) -> str:
@@ -14,14 +15,15 @@ def _setting(on: Evidence) -> str:
 
 
 def flatness(on: Evidence) -> Finding:
-    claims = (Claim("augmentation", metric) for metric in (TRACE, LPF, ADAPTIVE_SHARPNESS))
-    trace, lpf, adaptive = (claim.effect(on.stronger, *claim.pooled(on.stronger)) for claim in claims)
+    claims = (Claim("augmentation", metric) for metric in FLATNESS)
+    pooled = {claim.metric: claim.effect(on.stronger, *claim.pooled(on.stronger)) for claim in claims}
+    decided = {metric: each.verdict for metric, each in pooled.items() if each.verdict in ("holds", "fails")}
     return Finding(
-        "In a stronger network, augmentation flattens the minimum by some measures, and not by the trace.",
-        f"{_setting(on)}, the five methods raise the trace by only {size(trace)}. They lower "
-        f"adaptive sharpness by {size(adaptive)}, and perhaps LPF, by {size(lpf)}.",
+        "In a stronger network, augmentation flattens the minimum by one measure of six.",
+        f"{_setting(on)}, the five methods lower LPF by {size(pooled[LPF])}. The other measures show no clear change: "
+        f"the trace's is {as_change(pooled[TRACE], True)} %.",
         "flatness#table-1",
-        lpf.mean < 0 < trace.mean < MARGINS["%"] and (lpf.verdict, adaptive.verdict) == ("undecided", "holds"),
+        decided == {LPF: "holds"},
     )
 
 
@@ -39,12 +41,16 @@ def cause(on: Evidence) -> Finding:
 
 
 def ball_noise(on: Evidence) -> Finding:
-    others = Claim("augmentation", OTHER_ERROR).effect(on.stronger, "ball")
+    others, overall, trace = (
+        Claim("augmentation", metric).effect(on.stronger, "ball") for metric in (OTHER_ERROR, CORRUPTION_ERROR, TRACE)
+    )
+    best = min(on.stronger.labels, key=lambda method: on.stronger.values(CORRUPTION_ERROR, method, 0).mean())
     return Finding(
-        "Ball noise does better in a stronger network.",
-        f"{_setting(on)}, it lowers the error on the other twelve corruptions by {size(others)}.",
+        "Ball noise does better in a stronger network, though not by lowering its curvature.",
+        f"{_setting(on)}, it lowers the error on the other twelve corruptions by {size(others)}, and on all fifteen by "
+        f"{size(overall)}, more than any other method. Yet it raises the trace by {size(trace)}.",
         "beyond#ball-noise",
-        others.verdict == "holds" and others.mean < -MARGINS["points"],
+        (others.verdict, trace.verdict, best) == ("holds", "fails", "ball") and others.mean < -MARGINS["points"],
     )
 
 
