@@ -20,10 +20,9 @@ def test_a_folder_imports_only_from_those_above_it(layer):
 
 
 @pytest.mark.parametrize("layer", ["theory", "data", "augment", "measure", "study", "analysis", "audit"])
-def test_every_public_function_has_an_example_that_works(home, layer):
+def test_every_public_function_has_an_example_that_works_when_pasted(home, layer):
     package = importlib.import_module(f"helpers.{layer}")
     for function in filter(callable, (getattr(package, name) for name in package.__all__ if name != "audit")):
-        names = vars(importlib.import_module(function.__module__))
-        example = doctest.DocTestParser().get_doctest(function.__doc__, dict(names), function.__name__, None, 0)
+        example = doctest.DocTestParser().get_doctest(function.__doc__, {}, function.__name__, None, 0)
         result = doctest.DocTestRunner().run(example)
         assert result.attempted and not result.failed

@@ -50,9 +50,9 @@ def compare(records: pd.DataFrame, metric: str, **columns: Any) -> Effect:
     is lower: holds, fails, no effect, undecided, or untestable, and then `.obstacle` says why. Seeds that only one side
     ran are left out, but a failed run, or a domain that only one side held out, leaves the effect unknown.
 
-    >>> from helpers import study
+    >>> from helpers import analysis, study
     >>> rows = study.recorded()
-    >>> found = compare(rows, "corruption_error", dataset="cifar10-subset", augmentation=("erm", "augmix"))
+    >>> found = analysis.compare(rows, "corruption_error", dataset="cifar10-subset", augmentation=("erm", "augmix"))
     >>> round(found.effect, 3), found.verdict
     (-0.035, 'holds')
     """

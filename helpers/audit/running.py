@@ -203,9 +203,9 @@ def run(
     many training images. Any measurement setting may be a keyword, such as `measures` or `attack_images`. `classes`
     takes the data's classes to a model's outputs, and `entry` picks one of a checkpoint's sets of weights.
 
-    >>> from helpers import study
+    >>> from helpers import audit, study
     >>> keys = study.run("smoke", augmentations="erm", label_smoothing=0, epochs=20, measures="clean").run.unique()
-    >>> run({"a": keys[0], "b": keys[1]}, "mnist5k", images=200, measures="clean").differences.metric.tolist()
+    >>> audit.run({"a": keys[0], "b": keys[1]}, "mnist5k", images=200, measures="clean").differences.metric.tolist()
     ['clean_loss', 'clean_error']
     """
     chosen = _settings(check_count("images", images), settings)

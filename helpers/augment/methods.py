@@ -209,7 +209,8 @@ def get(name: str | Callable) -> Augmentation:
     `augmentation.with_labels(images, probabilities, generator=g)`, and return both.
 
     >>> import torch
-    >>> get("augmix+ball@0.5")(torch.rand(4, 3, 32, 32), generator=torch.Generator().manual_seed(0)).shape
+    >>> from helpers import augment
+    >>> augment.get("augmix+ball@0.5")(torch.rand(4, 3, 32, 32), generator=torch.Generator().manual_seed(0)).shape
     torch.Size([4, 3, 32, 32])
     """
     method = parse(name)

@@ -119,7 +119,8 @@ def load(
     is resized to `size / crop` and the centre is taken, as in timm's evaluation. For your own data, it prints
     `.summary` and gives a `DataWarning` for whatever is suspect, unless `quiet`.
 
-    >>> load("mnist5k").test
+    >>> from helpers import data
+    >>> data.load("mnist5k").test
     Split(1000 × 1 × 28 × 28)
     """
     if isinstance(source, TorchDataset):

@@ -122,10 +122,13 @@ def adversarial(
     `steps` and `step_size` are PGD's. Then come `iterations` of APGD on the margin, as many on each of the `targets`
     likeliest wrong classes, and `queries` of Square Attack. The true worst case can only be higher.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from helpers import measure
     >>> model = nn.Sequential(nn.Flatten(), nn.Linear(1, 2))
     >>> _ = model.load_state_dict({"1.weight": torch.tensor([[-9.0], [9.0]]), "1.bias": torch.tensor([9.0, 0.0])})
     >>> images = torch.tensor([0.1, 0.45]).view(2, 1, 1, 1)  # the boundary is at 0.5
-    >>> adversarial(model, images, torch.tensor([0, 0]), radius=0.1).worst_error
+    >>> measure.adversarial(model, images, torch.tensor([0, 0]), radius=0.1).worst_error
     0.5
     """
     check_images(images)

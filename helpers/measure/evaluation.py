@@ -34,8 +34,11 @@ def _warn_if_normalised(images: Tensor) -> None:
 def evaluate(model: nn.Module, images: Tensor, labels: Tensor, *, batch_size: int = BATCH_SIZE) -> Evaluation:
     """The model's loss, error and confidence, each with its standard error over images.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from helpers import measure
     >>> uniform = nn.Sequential(nn.Flatten(), nn.Linear(4, 10, bias=False))
-    >>> round(evaluate(uniform, torch.zeros(7, 1, 2, 2), torch.arange(7)).loss, 4)  # ln 10
+    >>> round(measure.evaluate(uniform, torch.zeros(7, 1, 2, 2), torch.arange(7)).loss, 4)  # ln 10
     2.3026
     """
     with evaluating(model, images, labels, batch_size) as classifier, torch.no_grad():

@@ -59,9 +59,11 @@ def flatness(
     many afresh for each pair of noisy copies. The standard errors cover this, and the sampling of the images given.
 
     >>> import torch
+    >>> from torch import nn
+    >>> from helpers import measure
     >>> zero = nn.Sequential(nn.Flatten(), nn.Linear(1, 2, bias=False)).requires_grad_(False)
     >>> _ = zero[1].weight.zero_()
-    >>> round(flatness(zero, torch.ones(2, 1, 1, 1), torch.tensor([0, 1])).trace, 4)  # (1 − ‖p‖²)‖x‖²
+    >>> round(measure.flatness(zero, torch.ones(2, 1, 1, 1), torch.tensor([0, 1])).trace, 4)  # (1 − ‖p‖²)‖x‖²
     0.5
     """
     for name, value in {"tau": tau, "sigma": sigma, "epsilon": epsilon, "rho": rho}.items():

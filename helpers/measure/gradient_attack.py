@@ -128,8 +128,11 @@ def pgd(
 
     By default, L∞ takes 7 steps of radius/4 and L2 takes 20 steps of radius/8.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from helpers import measure
     >>> model, images = nn.Sequential(nn.Flatten(), nn.Linear(4, 2)), torch.full((1, 1, 2, 2), 0.5)
-    >>> round(float((pgd(model, images, torch.tensor([0]), radius=0.1) - images).abs().max()), 4)
+    >>> round(float((measure.pgd(model, images, torch.tensor([0]), radius=0.1) - images).abs().max()), 4)
     0.1
     """
     check_images(images)

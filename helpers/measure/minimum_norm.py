@@ -171,10 +171,13 @@ def distance(
     The true distance can only be smaller. `steps` is the number of gradient steps for each image. The search needs
     gradients: on a model that masks them, compare `error_at` with `adversarial`.
 
+    >>> import torch
+    >>> from torch import nn
+    >>> from helpers import measure
     >>> model = nn.Sequential(nn.Flatten(), nn.Linear(1, 2))
     >>> _ = model.load_state_dict({"1.weight": torch.tensor([[-9.0], [9.0]]), "1.bias": torch.tensor([9.0, 0.0])})
     >>> images = torch.tensor([0.1, 0.45, 0.7]).view(3, 1, 1, 1)  # the boundary is at 0.5
-    >>> found = distance(model, images, torch.tensor([0, 0, 0]))
+    >>> found = measure.distance(model, images, torch.tensor([0, 0, 0]))
     >>> [round(each, 2) for each in found.distances.tolist()], round(found.error_at(0.1), 2)
     ([0.4, 0.05, 0.0], 0.67)
     """

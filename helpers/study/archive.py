@@ -30,7 +30,8 @@ def _recorded() -> pd.DataFrame:
 def recorded() -> pd.DataFrame:
     """The records of the study that comes with the book.
 
-    >>> recorded().query("dataset == 'cifar10-subset'").augmentation.nunique()
+    >>> from helpers import study
+    >>> study.recorded().query("dataset == 'cifar10-subset'").augmentation.nunique()
     10
     """
     return _recorded().copy()
@@ -62,7 +63,8 @@ def _columns_from(description: dict, data_name: str | None) -> dict[str, object]
 def stored() -> pd.DataFrame:
     """Every record in the store, whichever settings or release made it. `run` and `measurement` tell them apart.
 
-    >>> {"run", "metric", "value"} <= set(stored())
+    >>> from helpers import study
+    >>> {"run", "metric", "value"} <= set(study.stored())
     True
     """
     store = Store()
@@ -121,7 +123,7 @@ def load_model(run_key: str, model: str | Callable | None = None) -> nn.Module:
 
     >>> from helpers import study
     >>> found = study.run("smoke", augmentations="erm", label_smoothing=0, seeds=1, measures="clean")
-    >>> load_model(found.run[0]).training
+    >>> study.load_model(found.run[0]).training
     False
     """
     store = Store()

@@ -88,7 +88,8 @@ def run(
     the records to; the study carries on from it and from the files in `records`. `only` narrows each data set's
     measures. A run that fails leaves a row whose `status` says so. Ctrl-C saves every run that is under way.
 
-    >>> found = run("smoke", augmentations=["erm", "mixup"], label_smoothing=0, seeds=1, measures="clean")
+    >>> from helpers import study
+    >>> found = study.run("smoke", augmentations=["erm", "mixup"], label_smoothing=0, seeds=1, measures="clean")
     >>> found.query("metric == 'clean_error'").augmentation.tolist()
     ['erm', 'mixup']
     """

@@ -14,7 +14,9 @@ def flat_radius(theta: Tensor, inputs: Tensor, labels: Tensor) -> float:
 
     θ must classify every example correctly. For a bias, append a constant 1 to each input.
 
-    >>> round(flat_radius(torch.tensor([[1.0], [-1.0]]), torch.tensor([[1.0], [-1.0]]), torch.tensor([0, 1])), 3)
+    >>> import torch
+    >>> from helpers import theory
+    >>> round(theory.flat_radius(torch.tensor([[1.0], [-1.0]]), torch.tensor([[1.0], [-1.0]]), torch.tensor([0, 1])), 3)
     1.414
     """
     theta, inputs = model_and_inputs(theta, inputs)

@@ -13,7 +13,9 @@ def input_semi_axes(theta: Tensor, x: Tensor, gamma: float, *, softmax: bool = F
     They lie along θ's right singular vectors. With `softmax`, logits need only match up to a constant, and the
     c − 1 singular values of the centred weights take the place of θ's.
 
-    >>> input_semi_axes(torch.tensor([[2.0]]), torch.tensor([1.0]), 0.1).tolist()
+    >>> import torch
+    >>> from helpers import theory
+    >>> theory.input_semi_axes(torch.tensor([[2.0]]), torch.tensor([1.0]), 0.1).tolist()
     [0.05]
     """
     theta, x = model_and_inputs(theta, x, dimensions=1)

@@ -12,7 +12,9 @@ def parameter_radius(theta: Tensor, inputs: Tensor, gamma: float, *, softmax: bo
 
     R is the largest norm among `inputs` (N, n). The radius is 0 when θ's rank is below c (c − 1 under `softmax`).
 
-    >>> parameter_radius(2 * torch.eye(2), torch.tensor([[1.0, 0.0]]), 1.0)
+    >>> import torch
+    >>> from helpers import theory
+    >>> theory.parameter_radius(2 * torch.eye(2), torch.tensor([[1.0, 0.0]]), 1.0)
     2.0
     """
     theta, inputs = model_and_inputs(theta, inputs)

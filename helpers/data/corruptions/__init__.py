@@ -48,7 +48,9 @@ def table_for(shape: tuple[int, ...]) -> int:
 def corrupt(images: Tensor, name: str, severity: int = 3, seed: int = 0) -> Tensor:
     """A corrupted copy of a grey or colour batch, truncated to 8-bit levels as the benchmarks are.
 
-    >>> noisy = corrupt(torch.full((100, 3, 32, 32), 0.5), "gaussian_noise", severity=5)
+    >>> import torch
+    >>> from helpers import data
+    >>> noisy = data.corrupt(torch.full((100, 3, 32, 32), 0.5), "gaussian_noise", severity=5)
     >>> round(float(noisy.std()), 2)
     0.1
     """
