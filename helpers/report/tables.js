@@ -5,6 +5,7 @@ addEventListener("DOMContentLoaded", () => {
     for (const row of table.querySelectorAll(":scope > tbody > tr")) {
       // Counted from the right, since a DataFrame's index may span rows on the left.
       [...row.cells].slice(1).forEach((cell, i, cells) => {
+        cell.classList.toggle("blank", !cell.textContent.trim() && !cell.querySelector("img, svg"));
         const name = Object.assign(document.createElement("span"), {className: "column-name"});
         name.innerHTML = headings.map(line => line.at(i - cells.length)?.innerHTML ?? "").join(" ");
         cell.prepend(name);

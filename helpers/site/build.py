@@ -41,7 +41,7 @@ def _stage(staging: Path, found: pd.DataFrame) -> None:
     for path in (STYLESHEET, TABLE_SCRIPT):
         shutil.copy(path, staging / "book" / "_static")
     for name, chapter in CHAPTERS.items():
-        downloads.offer(staging / "notebooks" / f"{name}.ipynb", bool(chapter.MEASURES))
+        downloads.offer(staging / "notebooks" / f"{name}.ipynb", bool(chapter.MEASURES), not found.empty)
     generated = staging / "book" / "_generated"
     csv_file.write(found, generated / "records.csv")
     for path in (archive.RECORDED, profile.FOLDER / "defaults.yaml"):
