@@ -98,6 +98,10 @@ class Claim:
         amounts = len(results.smoothings) - 1 if self.cause != "augmentation" else 1
         return f"{results.title}, {which}" + f" at {amounts} smoothings" * (amounts > 1)
 
+    def is_reversed(self, method: str) -> bool:
+        """Training with no crop takes augmentation away from ERM, so the claim expects the opposite change."""
+        return (self.cause, self.baseline, method) == ("augmentation", "erm", "nocrop")
+
     def sides(self, results: Results, method: str) -> tuple[pd.Series, pd.Series]:
         least, *smoothed = results.smoothings
         if self.cause == "augmentation":
@@ -113,7 +117,7 @@ class Claim:
     def effect(self, results: Results, *methods: str) -> Effect:
         """Of one method, or the mean of several."""
         before, after = zip(*(self.sides(results, method) for method in methods), strict=True)
-        return Effect.between(before, after, self.metric, self.raises)
+        return Effect.between(before, after, self.metric, self.raises != all(map(self.is_reversed, methods)))
 
     def changes(self, study: Sequence[Results]) -> list[float]:
         """For each data set, that of each method in its summary."""

@@ -62,15 +62,16 @@ class Effect(Interval):
         margin = MARGINS.get(self.unit, 0)
         return "no effect" if -margin <= self.low <= 0 <= self.high <= margin else "undecided"
 
+    def projected(self, seeds: int) -> "Effect":
+        """With that many seeds, if the mean and the spread stayed as they are."""
+        _, low, high, p_value = _student(self.changes.mean(), self.changes.std(ddof=1), seeds, self.unit)
+        return replace(self, low=low, high=high, seeds=seeds, p_value=p_value)
+
     def seeds_needed(self, most: int = 1000) -> int | None:
-        """The fewest that would settle an undecided one, if the mean and the spread stayed as they are."""
+        """The fewest whose projection would settle an undecided one."""
         if self.verdict != "undecided" or math.isnan(self.p_value):
             return None
-        for seeds in range(self.seeds + 1, most + 1):
-            _, low, high, p_value = _student(self.changes.mean(), self.changes.std(ddof=1), seeds, self.unit)
-            if replace(self, low=low, high=high, p_value=p_value).verdict != "undecided":
-                return seeds
-        return None
+        return next((n for n in range(self.seeds + 1, most + 1) if self.projected(n).verdict != "undecided"), None)
 
 
 def _student(mean: float, spread: float, seeds: int, unit: str) -> tuple[float, float, float, float]:

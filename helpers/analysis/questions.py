@@ -42,11 +42,12 @@ class Question:
     text: str
     claim: Claim
     family: str  # of the one method that answers it
-    comparison: str  # what is set against what, in words
+    comparison: str  # the change that is made, as the subject of a sentence
     place: str  # its section, as chapter#anchor
     table: str = ""  # the paper's table that bears on it
     printed: Claim | None = None  # that table's comparison, if it is not this one
     asks_for_no_harm: bool = False  # so that no effect means yes
+    caveat: str = ""  # what its answer cannot show
     premise: Callable[[Results], str] = lambda results: ""  # a gate of its own; it says how it is missed
 
     def effect(self, results: Results) -> Effect | None:

@@ -34,7 +34,7 @@ def main_figure(study: Sequence[Results]) -> Drawing:
         legend_below(axes, keys, ncols=2, fontsize=7.5, columnspacing=0.6, handletextpad=0)
     return drawing.captioned(
         "How nine ways to train change the curvature (across) and the error on damaged images (up), against plain "
-        "training with crops and flips. The paper expects its five augmentations at the lower left. Bars are 95 % "
-        "intervals. FGSM training uses attacked images, and ball noise is the augmentation that the paper's "
-        "theory asks for."
+        "training with crops and flips. The paper expects its five augmentations, in the key's left column, at the "
+        "lower left. Bars are 95 % intervals. FGSM training uses attacked images, and ball noise is the augmentation "
+        "that the paper's theory asks for."
     )

@@ -12,6 +12,7 @@ from helpers.study.measures.flatness import TRACE
 from helpers.study.measures.twins import TEMPERED_LOSS
 
 _DISTANCE = MEDIAN_DISTANCE.at(norm="linf")
+_MAY_BE_MASKED = "That is what PGD finds, and PGD can be misled."
 
 
 def _sam_is_sharper(results: Results) -> str:
@@ -26,7 +27,7 @@ QUESTIONS = [
         "Does augmentation flatten the minimum?",
         Claim("augmentation", TRACE),
         "augmix",
-        "AugMix against ERM",
+        "going from ERM to AugMix",
         "flatness#table-1",
         "Table 1",
     ),
@@ -34,7 +35,7 @@ QUESTIONS = [
         "Does augmentation lower the error on corrupted images?",
         Claim("augmentation", CORRUPTION_ERROR),
         "augmix",
-        "AugMix against ERM",
+        "going from ERM to AugMix",
         "generalization#table-2",
         "Table 2",
     ),
@@ -42,7 +43,7 @@ QUESTIONS = [
         "Does augmentation lower the error on unseen domains?",
         Claim("augmentation", DOMAIN_ERROR),
         "augmix",
-        "AugMix against ERM",
+        "going from ERM to AugMix",
         "generalization#table-3",
         "Table 3",
     ),
@@ -50,7 +51,7 @@ QUESTIONS = [
         "Does smoothing leave flatness unharmed?",
         Claim("smoothing", TRACE),
         "erm",
-        "ERM, smoothed against hard labels",
+        "smoothing ERM's labels",
         "flatness#smoothing-and-flatness",
         asks_for_no_harm=True,
     ),
@@ -58,30 +59,32 @@ QUESTIONS = [
         "Does smoothing lower the loss under attack by more than a temperature does?",
         Claim("smoothing", PGD_LOSS.at(norm="linf"), control=TEMPERED_LOSS.at(norm="linf")),
         "erm",
-        "ERM, smoothed against hard labels at the same confidence",
+        "going from hard labels at the same confidence to smoothed ones",
         "adversarial#temperature",
         "Table 4",
+        caveat=_MAY_BE_MASKED,
     ),
     Question(
         "Does smoothing lower the error under PGD?",
         Claim("smoothing", PGD_ERROR.at(norm="linf")),
         "erm",
-        "ERM, smoothed against hard labels",
+        "smoothing ERM's labels",
         "adversarial#table-5",
         "Table 5",
+        caveat=_MAY_BE_MASKED,
     ),
     Question(
         "Does smoothing move the boundary away?",
         Claim("smoothing", _DISTANCE, raises=True),
         "erm",
-        "ERM, smoothed against hard labels",
+        "smoothing ERM's labels",
         "adversarial#distance",
     ),
     Question(
         "Does smoothing help FGSM training?",
         Claim("fgsm", _DISTANCE, raises=True),
         "fgsm",
-        "FGSM training, smoothed against hard labels",
+        "smoothing the labels in FGSM training",
         "adversarial#table-9",
         "Table 9",
         Claim("fgsm", PGD_ERROR.at(norm="linf")),
@@ -90,7 +93,7 @@ QUESTIONS = [
         "Is flatness the cause: does SAM, if it is as flat, gain as much?",
         Claim("augmentation", CORRUPTION_ERROR, baseline="augmix"),
         "sam",
-        "SAM against AugMix",
+        "going from AugMix to SAM",
         "beyond#sam",
         asks_for_no_harm=True,
         premise=_sam_is_sharper,
@@ -99,7 +102,7 @@ QUESTIONS = [
         "Does the ball noise that the theory asks for help, outside the noise corruptions?",
         Claim("augmentation", OTHER_ERROR),
         "ball",
-        "Ball noise against ERM",
+        "adding ball noise to ERM",
         "beyond#ball-noise",
     ),
 ]

@@ -14,8 +14,12 @@ from helpers.report.sentences import ONE_SEED
 
 def sentence(answer: Answer) -> str:
     question, results, effect = answer
-    size = as_change(effect, True) + f" {effect.unit} in {question.claim.metric.label}" * math.isfinite(effect.mean)
-    text = f"{question.comparison}, on {results.title}{': ' * bool(size)}{size}."
+    size = as_change(effect, True)
+    if math.isfinite(effect.mean):
+        subject = question.claim.metric.label.removeprefix("the ")
+        text = f"On {results.title}, {question.comparison} changes the {subject} by {size} {effect.unit}."
+    else:
+        text = f"On {results.title}, there is no figure for {question.comparison}{': ' * bool(size)}{size}."
     if effect.obstacle:
         return f"{text} It cannot be tested: {effect.obstacle}."
     if effect.seeds == 1:
@@ -23,8 +27,9 @@ def sentence(answer: Answer) -> str:
     if effect.verdict == "undecided" and effect.low * effect.high > 0:
         text += " That does not survive the correction."
     if needed := effect.seeds_needed():
-        text += f" If the mean and the spread hold, {needed} seeds would settle it."
-    return text
+        verdict = effect.projected(needed).verdict
+        text += f" If the mean and the spread hold, {needed} seeds would settle it, as “{verdict}”."
+    return f"{text} {question.caveat}".strip()
 
 
 def _printed(question: Question, ours: Results | None = None) -> str:

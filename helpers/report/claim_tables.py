@@ -117,7 +117,7 @@ def show(study: Sequence[Results], name: str, claims: Sequence[Claim]) -> Html:
         side_by_side(everything, map(verdict_row, claims), sources),
         *_in_full(everything, claims, sources),
         note(tag("strong", f"{PAPER}. "), paper.scale(name)) if printed else "",
-        scales(ours, lead.metric),
+        scales(ours, *(claim.metric for claim in claims)),
     )
     parts = [(each, _on_one(each, lead, next(remarks))) for each in ours if _has_rows(each, lead)]
     return join([lead_and_folded(parts), in_full])

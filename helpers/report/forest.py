@@ -10,6 +10,7 @@ from helpers.analysis.effects import MARGINS
 from helpers.analysis.intervals import Interval
 from helpers.analysis.results import Results
 from helpers.report.drawing import GREY, Drawing, colour_of, legend_below, markers_for, wrapped
+from helpers.report.sentences import not_compared
 
 _THEIRS: dict = {"marker": "D", "fillstyle": "none", "linestyle": "none", "color": "black"}
 
@@ -80,9 +81,14 @@ def effect_figure(claim: Claim, results: Results, methods: Sequence[str], title:
     drawing = Drawing(across=1)
     draw_forest(drawing, points, claim.axis, claim.unit, title)
     side = "right" if claim.raises else "left"
+    reversals = (
+        f" “{results.labels[each]}” takes augmentation away, so for it the sides are reversed."
+        for each in filter(claim.is_reversed, methods)
+    )
     return drawing.captioned(
         f"{results.title}: how the {claim.metric.label.removeprefix('the ')} changes {claim.comparison}. "
         f"Points {side} of the line support the claim, and bars are 95 % intervals over seeds."
-        + " The paper's networks are larger, and trained for longer."
-        * _has_printed(points)
+        + "".join(reversals)
+        + " The paper's networks are larger, and trained for longer." * _has_printed(points)
+        + not_compared(claim, results)
     )

@@ -17,7 +17,8 @@ def number(value: float, percent: bool = False, sign: str = "", decimals: int | 
     decimals = decimals_for(value, percent) if decimals is None else decimals
     if decimals > 6 and value:
         return f"{value * (100 if percent else 1):{sign}.1e}".replace("-", "−")
-    return f"{round(value * (100 if percent else 1), decimals) + 0.0:{sign},.{decimals}f}".replace("-", "−")
+    shown = round(value * (100 if percent else 1), decimals) + 0.0
+    return f"{shown:{sign if shown else ''},.{decimals}f}".replace("-", "−")
 
 
 def _parts(interval: Interval, percent: bool, sign: str, *parts: float) -> list[str]:

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -29,33 +30,37 @@ def _span(values: pd.Series, layout: str) -> str:
     return layout.format(" to ".join(f"{end:,}" for end in ends)) if ends else ""
 
 
-def _sample(done: pd.DataFrame, metric: Metric) -> str:
-    own = pd.concat([each.select(done) for each in (metric, *metric.mean_of)])
+def _rows_of(records: pd.DataFrame, *metrics: Metric) -> pd.DataFrame:
+    return pd.concat([part.select(records) for metric in dict.fromkeys(metrics) for part in (metric, *metric.mean_of)])
+
+
+def _sample(done: pd.DataFrame, metrics: Sequence[Metric]) -> str:
     # A measure writes its note once, for all its metrics. Only the warning is of one metric in one run.
-    rows = pd.concat([each.select(done).assign(label=each.label) for each in siblings(metric)])
+    rows = pd.concat([each.select(done).assign(label=each.label) for each in siblings(metrics[0])])
     notes = rows.note.str.removesuffix(TOO_FEW).str.removesuffix(", ")
-    text = _span(own.samples, "measured on {} images") + _listed(notes, " ({})")
-    if len(unranked := rows[rows.note.str.endswith(TOO_FEW)]):
+    text = _span(_rows_of(done, metrics[0]).samples, "measured on {} images") + _listed(notes, " ({})")
+    if len(unranked := rows[rows.note.str.endswith(TOO_FEW) & rows.label.isin([each.label for each in metrics])]):
         runs = counted(len(unranked.drop_duplicates(list(CELL))), "run")
         text += f", which in {runs} are {TOO_FEW} {listed(list(unranked.label.unique()))}"
     return text
 
 
-def scale(results: Results, metric: Metric | None = None) -> str:
-    """With no metric, it says how well ERM did."""
+def scale(results: Results, *metrics: Metric) -> str:
+    """It describes the first metric's sample. With no metric, it says how well ERM did."""
     done = results.records[results.records.status == "ok"]
+    measured_seeds = _rows_of(done, metrics[0]).seed.nunique() if metrics else 0
     parts = [
         _listed(done.model, "model {}"),
         _listed(done.epochs, "{} epoch" if done.epochs.eq(1).all() else "{} epochs"),
         _listed(done.steps, "{} steps"),
         _span(done.train_images, "{} training images") + _listed(done.image_size, " of {} px"),
         _listed(done.precision, "trained in {}"),
-        counted(len(results.seeds), "seed"),
-        _sample(done, metric) if metric else "",
+        counted(measured_seeds or len(results.seeds), "seed"),
+        _sample(done, metrics) if metrics else "",
     ]
     text = f"{results.title}: {', '.join(filter(None, parts))}."
     test, train = (results.values(each["error"], "erm", results.smoothings[0]).mean() for each in (CLEAN, TRAIN))
-    if not metric and math.isfinite(test + train):
+    if not metrics and math.isfinite(test + train):
         text += f" ERM's error is {100 * test:.1f} %, and {100 * train:.1f} % on its training images."
     if done.model.str.contains("a1_in1k").any():
         text += " These weights were pretrained with strong augmentation, which may narrow the gaps between methods."
@@ -64,8 +69,7 @@ def scale(results: Results, metric: Metric | None = None) -> str:
 
 def _rows_link(results: Results, *metrics: Metric) -> Html:
     """A download of the rows behind a figure, which `--records` reads. They are in the page, so it works anywhere."""
-    parts = [part for metric in dict.fromkeys(metrics) for part in (metric, *metric.mean_of)]
-    rows = pd.concat([part.select(results.records)[[*CELL, "metric", "value"]] for part in parts]).drop_duplicates()
+    rows = _rows_of(results.records, *metrics)[[*CELL, "metric", "value"]].drop_duplicates()
     content = csv_file.as_bytes(rows)
     kind, name = "text/csv", "rows.csv"
     if len(rows) > MOST_PLAIN_ROWS:
@@ -77,4 +81,4 @@ def _rows_link(results: Results, *metrics: Metric) -> Html:
 
 def provenance(results: Results, *metrics: Metric) -> Html:
     """What goes under every figure: its scale, for the first metric, and its rows."""
-    return note(scale(results, metrics[0]), " ", _rows_link(results, *metrics))
+    return note(scale(results, *metrics), " ", _rows_link(results, *metrics))

@@ -23,6 +23,16 @@ def left_out(results: Results) -> str:
     return f"It leaves out our additions: {listed(others)}." if others else ""
 
 
+def not_compared(claim: Claim, results: Results) -> str:
+    """Why a figure of smoothing's effect lacks some of the study's methods."""
+    if claim.cause != "smoothing":
+        return ""
+    apart = [method for method in results.labels if method not in claim.methods(results)]
+    unpaired = [method for method in claim.methods(results) if method not in claim.compared(results)]
+    reasons = {"Judged apart, as in the paper's Table 9": apart, "Not run at every smoothing": unpaired}
+    return "".join(f" {why}: {listed([results.labels[m] for m in some])}." for why, some in reasons.items() if some)
+
+
 def mean_over_smoothings(results: Results) -> str:
     levels = [f"{level:g}" for level in results.smoothings[1:]]
     return f" (the mean over ε = {listed(levels)})" if len(levels) > 1 else ""

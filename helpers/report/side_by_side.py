@@ -69,8 +69,8 @@ def verdict_row(claim: Claim, heading: object = None) -> tuple[Html, Entries]:
     return join([heading or claim.statement, unit]), entries
 
 
-def scales(study: Sequence[Results], metric: Metric | None = None) -> Html:
-    return join(note(tag("strong", f"{results.source}. "), scale(results, metric)) for results in study)
+def scales(study: Sequence[Results], *metrics: Metric) -> Html:
+    return join(note(tag("strong", f"{results.source}. "), scale(results, *metrics)) for results in study)
 
 
 def lead_and_folded(parts: Sequence[tuple[Results, Html]]) -> Html:

@@ -95,6 +95,7 @@ def test_the_seeds_that_it_asks_for_would_settle_it(mean, verdict):
     needed = with_seeds(3).seeds_needed()
     assert [with_seeds(count).verdict for count in (needed - 1, needed)] == ["undecided", verdict]
     assert with_seeds(needed).seeds_needed() is None
+    assert with_seeds(3).projected(needed).high == pytest.approx(with_seeds(needed).high)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def test_the_seeds_that_it_asks_for_would_settle_it(mean, verdict):
     [
         ((1e-5, 5e-5), False, "+3.0e−05 [+1.0e−05, +5.0e−05]"),
         ((-0.0203, -0.0003), True, "−1.03 [−2.03, −0.03]"),
-        ((-0.0203, 0.0003), True, "−1.0 [−2.0, +0.0]"),
+        ((-0.0203, 0.0003), True, "−1.0 [−2.0, 0.0]"),
     ],
 )
 def test_an_interval_that_excludes_zero_is_never_printed_as_zero(ends, percent, text):

@@ -97,12 +97,24 @@ def test_a_gate_that_was_not_measured_is_not_passed(planned, number, metric):
 def test_a_section_opens_with_the_recorded_answer_to_its_question(planned):
     rows = changed(planned, "label_smoothing > 0 and metric == 'linf/pgd_error'", -0.05)
     text = visible(show(by_dataset(rows, RECORDED), "Table 5").source)
-    assert text.startswith("Yes. ERM, smoothed against hard labels, on CIFAR-10 subset: −5.0 [")
-    assert "Table 5: −30.6 points" in text
+    assert re.match(r"Yes. On CIFAR-10 subset, smoothing ERM.*s labels changes the L∞ PGD error by −5.0 \[", text)
+    assert "PGD can be misled." in text and "Table 5: −30.6 points" in text
     ungated = changed(rows, "metric == 'train_error'", 0.2)
     assert visible(show(by_dataset(ungated, RECORDED), "Table 5").source).startswith("Untestable.")
     unasked = visible(show(by_dataset(rows[rows.dataset != "pacs"], RECORDED), "Table 3").source)
     assert unasked.startswith("Not known.") and "for AugMix on PACS" in unasked
+
+
+def test_a_figure_of_smoothing_names_the_methods_that_it_lacks(planned):
+    text = visible(show(by_dataset(planned)[:1], "Table 8").source)
+    assert "Table 9: FGSM training. Not run at every smoothing: SAM, Ball noise and No crop or flip." in text
+
+
+def test_more_error_without_crops_supports_augmentation_and_with_a_method_goes_against_it(planned):
+    rows = changed(planned, "augmentation in ('nocrop', 'cutout') and metric == 'corruption_error'", 0.05)
+    main = by_dataset(rows)[0]
+    assert [QUESTIONS[1].claim.effect(main, each).verdict for each in ("nocrop", "cutout")] == ["holds", "fails"]
+    assert "the sides are reversed" in show([main], "Table 2").source
 
 
 def test_every_question_and_opening_heads_its_section():
@@ -125,7 +137,7 @@ def test_a_gain_under_pgd_is_split_into_what_is_real_and_what_is_masked(planned)
     at_radius = rows[rows.metric.str.fullmatch("l(inf|2)/(pgd|worst)_error")]
     at_radius = at_radius.assign(metric=at_radius.metric.str.replace("/", "/radius/0.5/"))
     page = masking.real_or_masked(by_dataset(pd.concat([rows, at_radius], ignore_index=True))[:1])
-    cells = [float(cell.replace("−", "-")) for cell in re.findall(r"<td>([+−][\d.]+)<small>", page.source)]
+    cells = [float(cell.replace("−", "-")) for cell in re.findall(r"<td>([+−]?[\d.]+)<small>", page.source)]
     assert cells == pytest.approx([-12, -9, -3, 0, 0, 0], abs=0.25)
     saturated = by_dataset(rows.assign(value=rows.value.mask(rows.metric == "linf/worst_error", 1.0)))
     assert "cannot be tested: both sides are saturated" in masking.real_or_masked(saturated[:1]).source

@@ -25,7 +25,7 @@ from helpers.report.scale import scale
 from helpers.report.sliders import Slider
 from helpers.study import csv_file
 from helpers.study.measures.errors import CORRUPTION_ERROR, DOMAIN, DOMAIN_ERROR
-from helpers.study.measures.flatness import TRACE
+from helpers.study.measures.flatness import LPF, TRACE
 from helpers.study.records import CELL
 from tests.support import results, visible
 
@@ -196,7 +196,10 @@ def test_too_few_images_for_one_measure_are_not_said_of_another():
     trace = results({"erm": [3, 4], "cutout": [5, 6]}, "trace", samples=4000, note="the paper's estimators").records
     short = trace.head(1).assign(metric="lpf", note="the paper's estimators, too few to rank by")
     assert scale(by_dataset(trace)[0], TRACE).endswith("4,000 images (the paper's estimators).")
-    text = scale(by_dataset(pd.concat([trace, short], ignore_index=True))[0], TRACE)
+    (both,) = by_dataset(pd.concat([trace, short], ignore_index=True))
+    assert scale(both, TRACE).endswith("2 seeds, measured on 4,000 images (the paper's estimators).")
+    assert "1 seed," in scale(both, LPF)
+    text = scale(both, TRACE, LPF)
     assert text.endswith("4,000 images (the paper's estimators), which in 1 run are too few to rank by LPF.")
 
 

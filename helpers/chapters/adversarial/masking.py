@@ -91,6 +91,10 @@ def _summary(results: Results, method: str) -> Html:
         if effects["real"].obstacle
         else f", and {parts['real']} remains in the worst case.",
     ]
+    if results.has(TRANSFER):
+        own, twins_images = (Claim("smoothing", each).sides(results, method)[1].mean() for each in (PGD, TRANSFER))
+        lesson = "more often, so its gradients mislead" if twins_images > own else "no more often, which shows nothing"
+        text.append(f" Against its own PGD images, the twin's fool the smoothed network {lesson}.")
     if results.has(DISTANCE):
         effect = Claim("smoothing", DISTANCE, raises=True).effect(results, method)
         change = (
@@ -114,7 +118,7 @@ def real_or_masked(results: Results) -> Html | None:
         axes.set_yticks(range(len(rows)), [wrapped(label, 20) for label, *_ in rows])
         axes.set(xlim=(0, 100), ylim=(len(rows) - 0.5, -0.5))
     caption = (
-        "A real gain shortens the bar of the smoothed worst case. Masking shortens only that of its PGD. "
+        "A real gain shortens the bar of the smoothed worst case. Masking shortens that of its PGD instead. "
         "Lines are 95 % intervals over seeds."
     )
     source = provenance(results, PGD, WORST, TEMPERED, TRANSFER, DISTANCE, *attacks.AT_RADIUS.values())
@@ -127,7 +131,7 @@ def where_pgd_fails(results: Results) -> Html | None:
         return None
     if (rows := results.of_first_run(twins.MARGIN)).empty:
         return note("On these smoothed networks, PGD missed no error that the search for the distance found.")
-    drawing = Drawing(across=3)
+    drawing = Drawing()
     for index, (_, image) in enumerate(rows.astype({"point": int}).groupby("image", sort=False), 1):
         labels = {"title": f"Image {index}", "xlabel": "Share of the radius", "ylabel": "Margin"}
         with drawing.panel(f"The margin along three lines from image {index}", 3.1, **labels) as axes:
@@ -136,7 +140,7 @@ def where_pgd_fails(results: Results) -> Html | None:
             for line, (label, colour, dashes) in _LINES.items():
                 margins = image[image.line == line].sort_values("point").value
                 (keys[label],) = axes.plot(np.linspace(0, 1, len(margins)), margins, dashes, color=colour)
-            legend_below(axes, keys, fontsize=7, handlelength=1.4, labelspacing=0.2)
+            legend_below(axes, keys, handlelength=1.4, labelspacing=0.2)
     missed = twins.MISSED.select(results.records).merge(rows[GRID].head(1)).iloc[0]
     caption = (
         f"One smoothed {missed.method} network. On {number(missed.value, True)} % of its {missed.samples} test images, "

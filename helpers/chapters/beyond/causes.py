@@ -16,7 +16,7 @@ from helpers.report.numbers import as_change
 from helpers.report.scale import provenance
 from helpers.report.side_by_side import for_each_dataset
 from helpers.study.measures.errors import CORRUPTION_ERROR, DOMAIN_ERROR
-from helpers.study.measures.flatness import FLATNESS, LAMBDA_MAX, TRACE
+from helpers.study.measures.flatness import FLATNESS, TRACE
 
 # Each outcome's metric, and its sign against that metric. The paper expects every measure to rise with error.
 OUTCOMES = {"corruption error": (CORRUPTION_ERROR, 1), "domain accuracy": (DOMAIN_ERROR, -1)}
@@ -35,9 +35,9 @@ def _summary(outcome: str, with_error: Sequence[Interval]) -> str:
 def _draw_runs(drawing: Drawing, results: Results, outcome: str) -> None:
     (metric, sign) = OUTCOMES[outcome]
     markers = markers_for(results.labels)
-    sharpness, errors = (by_recipe(results, name, results.recipes) for name in (LAMBDA_MAX, metric))
-    labels = {"title": "Each recipe and seed", "xlabel": "λ_max", "ylabel": f"{outcome.capitalize()} (%)"}
-    with drawing.panel(f"{outcome.capitalize()} against λ_max", 2.8 + 0.09 * len(markers), **labels) as axes:
+    sharpness, errors = (by_recipe(results, name, results.recipes) for name in (TRACE, metric))
+    labels = {"title": "Each recipe and seed", "xlabel": "The Hessian's trace", "ylabel": f"{outcome.capitalize()} (%)"}
+    with drawing.panel(f"{outcome.capitalize()} against the trace", 2.8 + 0.09 * len(markers), **labels) as axes:
         keys: dict[str, object] = {}
         for (method, smoothing), x, y in zip(results.recipes, sharpness, errors, strict=True):
             style: dict = {"color": colour_of(method), "fillstyle": "none" if smoothing else "full"}

@@ -102,10 +102,8 @@ def ball_noise() -> Html:
     for claim in CLAIMS:
         points = points_of(claim, results, claim.compared(results))
         draw_forest(drawing, points, claim.axis, claim.unit)
-        body += [
-            [f"{heading(claim.metric.label, claim.percent)}, {p.row}", judged(p.effect, claim.percent, results)]
-            for p in points
-        ]
+        title = f"{heading(claim.metric.label)} ({claim.unit})"
+        body += [[f"{title}, {point.row}", judged(point.effect, claim.percent, results)] for point in points]
         verdicts += [point.effect.verdict for point in points]
     gains = verdicts.count("holds")
     losses = verdicts.count("fails")

@@ -6,11 +6,15 @@ for its words to be true, and a test checks that.
 
 from collections.abc import Callable, Sequence
 
+from helpers.analysis.claims import Claim
 from helpers.analysis.results import Results
+from helpers.chapters import SECTIONS
+from helpers.chapters.adversarial.masking import PGD, TRANSFER
 from helpers.chapters.findings import augmentation, elsewhere, smoothing
-from helpers.chapters.findings.evidence import Evidence, Finding
+from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.chapters.theorems import THEOREMS
 from helpers.report.markup import Html, tag
+from helpers.study.measures.flatness import TRACE
 
 
 def theorems(_: Evidence) -> Finding:
@@ -24,9 +28,36 @@ def theorems(_: Evidence) -> Finding:
     )
 
 
+def flatness(on: Evidence) -> Finding:
+    """The flatness chapter's two subjects share a place on the front page."""
+    found = augmentation.sharpening(on)
+    claim = SECTIONS["Flatness at matched confidence"][0]
+    matched = claim.effect(on.main, *claim.pooled(on.main))
+    return found._replace(
+        detail=f"{found.detail} Smoothing barely changes the curvature, but among equally confident networks it "
+        f"raises it by {size(matched)}.",
+        is_supported=all(each.is_supported for each in (found, smoothing.harm(on), smoothing.matched(on))),
+    )
+
+
+def other_work(on: Evidence) -> Finding:
+    sam = Claim("augmentation", TRACE).effect(on.main, "sam")
+    own, twins = (on.main.values(metric, "erm", 0.1).mean() for metric in (PGD, TRANSFER))
+    shared = (augmentation.sharpening, augmentation.corruptions, augmentation.correlation, smoothing.masking)
+    return Finding(
+        "Much the same: flatness is a poor guide to robustness, and smoothing's gain under attack is fragile.",
+        "Like Andriushchenko and Mason-Williams, below, we find networks that are sharper and yet more robust. Unlike "
+        f"Mason-Williams, we find that SAM lowers the curvature, by {size(sam)}. Unlike Fu, we needed a better search "
+        f"to undo smoothing's gain: images made for an ordinary network give an error of {100 * twins:.0f} %, against "
+        f"PGD's {100 * own:.0f} %.",
+        "beyond#other-work",
+        sam.verdict == "holds" and twins < own and all(find(on).is_supported for find in shared),
+    )
+
+
 FRONT_PAGE = (
     augmentation.corruptions,
-    augmentation.sharpening,
+    flatness,
     augmentation.cause,
     smoothing.masking,
     smoothing.loss,
@@ -56,11 +87,14 @@ CONCLUSIONS = (
 # Each opens its section, after the answer to any of the ten questions.
 OPENINGS = (
     augmentation.other_measures,
+    augmentation.fit,
     elsewhere.flatness,
     augmentation.surface,
+    smoothing.harm,
     elsewhere.harm,
     smoothing.matched,
     augmentation.gaussian_noise,
+    augmentation.coverage,
     smoothing.loss,
     smoothing.masking,
     smoothing.plateau,
@@ -69,10 +103,12 @@ OPENINGS = (
     smoothing.l2_loss,
     smoothing.l2_error,
     smoothing.clean,
+    smoothing.with_fgsm,
     augmentation.cause,
     augmentation.correlation,
     elsewhere.ball_noise,
     augmentation.depth,
+    other_work,
 )
 
 

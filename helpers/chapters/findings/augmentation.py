@@ -10,6 +10,7 @@ from helpers.chapters.beyond.figures import TOLERANCE, mismatches, reach
 from helpers.chapters.findings import elsewhere
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.numbers import as_change, number
+from helpers.study.measures.coverage import COVERAGE
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, NOISE_ERROR, TRAIN
 from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, FLATNESS, LAMBDA_MAX, PAC_BAYES, SURFACE, TRACE
 
@@ -41,6 +42,21 @@ def gaussian_noise(on: Evidence) -> Finding:
     )
 
 
+def coverage(on: Evidence) -> Finding:
+    ranking = SECTIONS["Figure 4"][0].overall(on.main)
+    ball = SECTIONS["Table 2"][0].effect(on.main, "ball")
+    covered = on.main.values(COVERAGE, "ball", 0).mean()
+    return Finding(
+        "Five methods are too few to say, and full coverage is not enough.",
+        f"Ball noise has a coverage of {covered:.2f}, yet changes the corruption error by only {as_change(ball, True)} "
+        "points. It does far better in the stronger network, which the last chapter describes.",
+        "generalization#figure-4",
+        (ranking and ranking.verdict, ball.verdict) == ("undecided", "no effect")
+        and covered > 0.99
+        and elsewhere.ball_noise(on).is_supported,
+    )
+
+
 def ball_noise(on: Evidence) -> Finding:
     place = "beyond#ball-noise"
     others = on.answers[place]
@@ -61,10 +77,9 @@ def sharpening(on: Evidence) -> Finding:
     printed = claim.effect(named(paper.results("Table 1"), "cifar100"), "augmix")
     return Finding(
         "Against the paper, augmentation does not flatten the minimum.",
-        "Over the five methods that we tried, three of the paper's measures say sharper, and two show no clear change. "
-        f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}. The paper, on "
-        f"CIFAR-100, has a fall of {size(printed)}. On a stronger network, one measure says flatter, and the rest show "
-        "no clear change.",
+        f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}; the paper, on "
+        f"CIFAR-100, has a fall of {size(printed)}. Over five methods, three of the paper's five measures say sharper, "
+        "and none flatter. When they only finish the training of a stronger network, one says flatter.",
         place,
         augmix.verdict == "fails" and other_measures(on).is_supported and elsewhere.flatness(on).is_supported,
     )
@@ -99,20 +114,23 @@ def fit(on: Evidence) -> Finding:
 
 
 def surface(on: Evidence) -> Finding:
-    def floor_and_rim(method: str) -> tuple[float, float]:
-        rows = on.main.of_first_run(SURFACE.at(plane="filter"), method)
+    def floor_and_rim(method: str, plane: str = "filter") -> tuple[float, float]:
+        rows = on.main.of_first_run(SURFACE.at(plane=plane), method)
         places = rows[["down", "across"]].astype(int)
         return rows.value.min(), rows.value[places.isin([0, places.down.max()]).any(axis=1)].mean()
 
+    five = SECTIONS["Table 1"][0].pooled(on.main)
     floor, rim = floor_and_rim("erm")
-    floors, rims = zip(*map(floor_and_rim, SECTIONS["Table 1"][0].pooled(on.main)), strict=True)
+    floors, rims = zip(*map(floor_and_rim, five), strict=True)
+    rise, *rises = (high - low for low, high in (floor_and_rim(method, "random") for method in ("erm", *five)))
     return Finding(
-        "Like a bowl, which augmentation makes shallower.",
+        "Like a bowl, which augmentation makes shallower on one plane of two.",
         f"On the plane that is scaled to each filter, ERM's loss rises from {floor:.2f} to {rim:.1f} at the rim. The "
-        f"five augmentations start higher, and end lower, at {min(rims):.1f} to {max(rims):.1f}. That leans the "
-        "paper's way, but it is one plane through one seed.",
+        f"five augmentations start higher, and end lower, at {min(rims):.1f} to {max(rims):.1f}. On the "
+        f"paper's own plane they go both ways: the loss rises by {min(rises):.2f} to {max(rises):.2f}, and ERM's by "
+        f"{rise:.2f}. All this is one seed.",
         "flatness#figure-3",
-        floor < min(floors) and max(floors) < min(rims) and max(rims) < rim,
+        floor < min(floors) and max(floors) < min(rims) and max(rims) < rim and min(rises) < rise < max(rises),
     )
 
 

@@ -1,5 +1,7 @@
 """Whether the answers carry over to a stronger network, and to other data."""
 
+import math
+
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS
 from helpers.chapters.findings.evidence import Evidence, Finding, size
@@ -11,19 +13,23 @@ from helpers.study.measures.flatness import FLATNESS, LPF, TRACE
 
 def _setting(on: Evidence) -> str:
     error = on.stronger.values(CLEAN["error"], "erm", 0).mean()
-    return f"On a ResNet-20 with {100 * error:.0f} % error, over {counted(len(on.stronger.seeds), 'seed')}"
+    seeds = counted(len(on.stronger.seeds), "seed")
+    return f"On one published ResNet-20 with {100 * error:.0f} % error, trained for two more epochs ({seeds})"
 
 
 def flatness(on: Evidence) -> Finding:
-    claims = (Claim("augmentation", metric) for metric in FLATNESS)
-    pooled = {claim.metric: claim.effect(on.stronger, *claim.pooled(on.stronger)) for claim in claims}
+    five = Claim("augmentation", LPF).pooled(on.stronger)
+    pooled = {metric: Claim("augmentation", metric).effect(on.stronger, *five) for metric in FLATNESS}
     decided = {metric: each.verdict for metric, each in pooled.items() if each.verdict in ("holds", "fails")}
+    least = min(on.stronger.values(LPF, method, 0).mean() for method in ("erm", *five))
+    guessing = math.log(10)
     return Finding(
         "In a stronger network, augmentation flattens the minimum by one measure of six.",
-        f"{_setting(on)}, the five methods lower LPF by {size(pooled[LPF])}. The other measures show no clear change: "
-        f"the trace's is {as_change(pooled[TRACE], True)} %.",
+        f"{_setting(on)}, the five methods lower LPF by {size(pooled[LPF])}. But its noise ruins all these networks: "
+        f"their losses are {least:.1f} or more, and guessing gives {guessing:.1f}. The other measures show no clear "
+        f"change, and the trace's is {as_change(pooled[TRACE], True)} %.",
         "flatness#table-1",
-        decided == {LPF: "holds"},
+        decided == {LPF: "holds"} and least > guessing,
     )
 
 

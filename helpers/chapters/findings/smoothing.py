@@ -9,19 +9,22 @@ from helpers.analysis.results import named
 from helpers.chapters import SECTIONS
 from helpers.chapters.adversarial.masking import DISTANCE, PGD, WORST, shares
 from helpers.chapters.findings.evidence import Evidence, Finding, size
-from helpers.report.numbers import number
+from helpers.report.numbers import as_change, number
 from helpers.study.measures.attacks import AFTER_STEPS, AT_RADIUS, PGD_ERROR, WORST_ERROR
 from helpers.study.measures.twins import MARGIN, TEMPERED_LOSS
 
 
 def harm(on: Evidence) -> Finding:
     place = "flatness#smoothing-and-flatness"
+    claim = SECTIONS["Smoothing and flatness"][0]
+    pooled = claim.effect(on.main, *claim.pooled(on.main))
     return Finding(
-        "Smoothing leaves the curvature as it was.",
-        f"The change is within {100 * MARGINS['%']:g} %. Exercise 2 suggests that the answer could change for networks "
-        "that are trained to a loss nearer zero.",
+        "Smoothing barely changes the curvature.",
+        f"Over ERM and the five methods it rises by {as_change(pooled, True)} %. That excludes zero, so the tables say "
+        f"“fails”, but it is far inside the {100 * MARGINS['%']:g} % that counts as no effect. Exercise 2 suggests "
+        "that the answer could change for networks that are trained to a loss nearer zero.",
         place,
-        on.answers[place].verdict == "no effect",
+        (on.answers[place].verdict, pooled.verdict) == ("no effect", "fails") and pooled.high < MARGINS["%"] / 3,
     )
 
 
@@ -74,9 +77,9 @@ def plateau(on: Evidence) -> Finding:
     ends = rows[rows.point == rows.point.max()].groupby("line").value.median()
     return Finding(
         "It starts on a plateau, whose slope does not lead to the boundary.",
-        f"On {len(start)} images where it missed an error, the right class leads by a median of {start.median():.1f}, "
-        f"and still by {ends['pgd']:.1f} where PGD ends. As far away in another direction, it trails by "
-        f"{-ends['nearest']:.1f}.",
+        f"On {len(start)} of the images where it missed an error, a few from each seed, the right class leads by a "
+        f"median of {start.median():.1f}, and still by {ends['pgd']:.1f} where PGD ends. As far away in another "
+        f"direction, it trails by {-ends['nearest']:.1f}.",
         "adversarial#plateau",
         ends["nearest"] < 0 < start.median() / 2 < ends["pgd"],
     )
@@ -92,6 +95,17 @@ def distance(on: Evidence) -> Finding:
         f"FGSM training the change is between {fgsm}, and undecided.",
         place,
         [each.verdict for each in effects] == ["no effect", "undecided"] and effects[0].high > 0.9 * MARGINS["%"],
+    )
+
+
+def with_fgsm(on: Evidence) -> Finding:
+    by_pgd, at_worst = (claim.effect(on.main, "fgsm") for claim in SECTIONS["Table 9"][:2])
+    return Finding(
+        "By the paper's measure it does, but mostly by masking.",
+        f"PGD's error, in the figure, falls by {size(by_pgd)}, and the worst case by {size(at_worst)}. The planned "
+        "answer rests on the distance to the boundary, which is in the full table.",
+        "adversarial#table-9",
+        by_pgd.verdict == at_worst.verdict == "holds" and at_worst.low > by_pgd.mean / 2,
     )
 
 

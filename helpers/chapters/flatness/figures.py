@@ -27,7 +27,7 @@ def surfaces(results: Sequence[Results]) -> Html:
     parts = []
     for each in pictured:
         drawing = Drawing().captioned(
-            "Figure 3. The first seed's weights are at each centre; a wider dark region is a flatter minimum. "
+            "Figure 3. The first seed's weights are at each centre, and darker is a lower loss. "
             "Every tile is on the same logarithmic scale, so a network that fits less well has a lighter centre, and "
             f"walls that look less steep than they are. {left_out(each)}"
         )

@@ -15,7 +15,7 @@ from helpers.report.maps import corruption_errors, draw_corruptions
 from helpers.report.markup import Html, folded, join, table
 from helpers.report.numbers import as_value, heading
 from helpers.report.scale import provenance
-from helpers.report.sentences import left_out
+from helpers.report.sentences import left_out, listed
 from helpers.report.side_by_side import for_each_dataset, side_by_side, verdict_row
 from helpers.study.measures.coverage import COPY, COVERAGE, DISTANCE, NEAR
 from helpers.study.measures.errors import CORRUPTION_CELL, CORRUPTION_ERROR
@@ -43,7 +43,7 @@ def _draw_copies(drawing: Drawing, results: Results, methods: Sequence[str]) -> 
             x, y = (results.of_first_run(COPY.at(axis=axis), method).value for axis in "xy")
             axes.scatter(x, y, s=7, color=colour_of(method), linewidths=0)
         axes.add_patch(Circle((0, 0), 1, fill=False, color="black", linewidth=0.8))
-        axes.set(xlabel="Distance, in radii of the neighbourhood")
+        axes.set(xlabel="Position, in radii of the neighbourhood")
         axes.set_aspect("equal", "datalim")
 
 
@@ -74,9 +74,12 @@ def _coverage(results: Results) -> Html | None:
     drawing = Drawing()
     _draw_copies(drawing, results, methods)
     _draw_gains(drawing, results, methods)
+    others = [label for method, label in results.labels.items() if method not in ("erm", *methods)]
     drawing.captioned(
         "Figure 4. Each copy lies at its true distance from the image, and the circle is the neighbourhood. "
         "The paper expects the error to fall as coverage grows."
+        + f" Coverage does not apply to {listed(others)}."
+        * bool(others)
     )
     metrics = COVERAGE, NEAR, DISTANCE
     rows = (
