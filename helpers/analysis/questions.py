@@ -14,7 +14,7 @@ MOST_TRAINING_ERROR = 0.02
 LEAST_DOMAIN_ACCURACY = 0.7
 
 
-def _fit(results: Results) -> tuple[str, float]:
+def fit(results: Results) -> tuple[str, float]:
     """What ERM's gate looks at, and its value."""
     least = results.smoothings[0]
     if any(results.held_out):
@@ -24,7 +24,7 @@ def _fit(results: Results) -> tuple[str, float]:
 
 def unfitted(results: Results) -> str:
     """How ERM misses its gate, if it is known to. The claims are about networks that are at a minimum."""
-    name, value = _fit(results)
+    name, value = fit(results)
     if any(results.held_out):
         return f"{name} is {100 * value:.0f} %, below {100 * LEAST_DOMAIN_ACCURACY:g} %" * (
             value < LEAST_DOMAIN_ACCURACY
@@ -33,7 +33,7 @@ def unfitted(results: Results) -> str:
 
 
 def _gate(results: Results) -> str:
-    name, value = _fit(results)
+    name, value = fit(results)
     return f"{name} was not measured" if math.isnan(value) else unfitted(results)
 
 

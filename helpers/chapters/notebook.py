@@ -17,7 +17,7 @@ from helpers.chapters.questions import QUESTIONS
 from helpers.report import claim_tables, drawing
 from helpers.report.answers import opening
 from helpers.report.markup import Html, anchor_of, join, note
-from helpers.report.scale import scale
+from helpers.report.scale import rows_link, scale
 from helpers.report.side_by_side import of_source
 from helpers.study import csv_file, plan, profile
 from helpers.study.settings import Settings, as_list
@@ -81,8 +81,10 @@ def known(chapter: str) -> Html:
     return as_html([each for each in found if each.place.startswith(f"{chapter}#")])
 
 
-def scale_of(records: pd.DataFrame) -> Html:
-    return note(" ".join(map(scale, by_dataset(records))))
+def scale_of(records: pd.DataFrame, *plotted: str) -> Html:
+    """What goes under a reader's own plot of these metrics."""
+    rows = records[records.metric.isin(plotted)]
+    return note(" ".join(map(scale, by_dataset(records))), " ", rows_link(rows) if len(rows) else "")
 
 
 class Chapter:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from helpers.analysis.claims import Claim
 from helpers.analysis.results import Results, named
 from helpers.report.drawing import GREY, Drawing, colour_of, legend_below, markers_for
+from helpers.report.markup import Html, join, note
+from helpers.report.scale import rows_link, rows_of
 from helpers.study.measures.errors import CORRUPTION_ERROR
 from helpers.study.measures.flatness import TRACE
 
@@ -38,3 +40,8 @@ def main_figure(study: Sequence[Results]) -> Drawing:
         "lower left. Bars are 95 % intervals. FGSM training uses attacked images, and ball noise is the augmentation "
         "that the paper's theory asks for."
     )
+
+
+def with_rows(study: Sequence[Results]) -> Html:
+    hard = named(study, "cifar10-subset").records.query("label_smoothing == 0")
+    return join([main_figure(study).html(), note(rows_link(rows_of(hard, TRACE, CORRUPTION_ERROR)))])

@@ -30,7 +30,7 @@ def _span(values: pd.Series, layout: str) -> str:
     return layout.format(" to ".join(f"{end:,}" for end in ends)) if ends else ""
 
 
-def _rows_of(records: pd.DataFrame, *metrics: Metric) -> pd.DataFrame:
+def rows_of(records: pd.DataFrame, *metrics: Metric) -> pd.DataFrame:
     return pd.concat([part.select(records) for metric in dict.fromkeys(metrics) for part in (metric, *metric.mean_of)])
 
 
@@ -38,7 +38,7 @@ def _sample(done: pd.DataFrame, metrics: Sequence[Metric]) -> str:
     # A measure writes its note once, for all its metrics. Only the warning is of one metric in one run.
     rows = pd.concat([each.select(done).assign(label=each.label) for each in siblings(metrics[0])])
     notes = rows.note.str.removesuffix(TOO_FEW).str.removesuffix(", ")
-    text = _span(_rows_of(done, metrics[0]).samples, "measured on {} images") + _listed(notes, " ({})")
+    text = _span(rows_of(done, metrics[0]).samples, "measured on {} images") + _listed(notes, " ({})")
     if len(unranked := rows[rows.note.str.endswith(TOO_FEW) & rows.label.isin([each.label for each in metrics])]):
         runs = counted(len(unranked.drop_duplicates(list(CELL))), "run")
         text += f", which in {runs} are {TOO_FEW} {listed(list(unranked.label.unique()))}"
@@ -48,7 +48,7 @@ def _sample(done: pd.DataFrame, metrics: Sequence[Metric]) -> str:
 def scale(results: Results, *metrics: Metric) -> str:
     """It describes the first metric's sample. With no metric, it says how well ERM did."""
     done = results.records[results.records.status == "ok"]
-    measured_seeds = _rows_of(done, metrics[0]).seed.nunique() if metrics else 0
+    measured_seeds = rows_of(done, metrics[0]).seed.nunique() if metrics else 0
     parts = [
         _listed(done.model, "model {}"),
         _listed(done.epochs, "{} epoch" if done.epochs.eq(1).all() else "{} epochs"),
@@ -67,9 +67,9 @@ def scale(results: Results, *metrics: Metric) -> str:
     return text
 
 
-def _rows_link(results: Results, *metrics: Metric) -> Html:
+def rows_link(records: pd.DataFrame) -> Html:
     """A download of the rows behind a figure, which `--records` reads. They are in the page, so it works anywhere."""
-    rows = _rows_of(results.records, *metrics)[[*CELL, "metric", "value"]].drop_duplicates()
+    rows = records[[*CELL, "metric", "value"]].drop_duplicates()
     content = csv_file.as_bytes(rows)
     kind, name = "text/csv", "rows.csv"
     if len(rows) > MOST_PLAIN_ROWS:
@@ -81,4 +81,4 @@ def _rows_link(results: Results, *metrics: Metric) -> Html:
 
 def provenance(results: Results, *metrics: Metric) -> Html:
     """What goes under every figure: its scale, for the first metric, and its rows."""
-    return note(scale(results, *metrics), " ", _rows_link(results, *metrics))
+    return note(scale(results, *metrics), " ", rows_link(rows_of(results.records, *metrics)))

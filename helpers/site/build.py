@@ -13,7 +13,7 @@ import pandas as pd
 
 from helpers import study
 from helpers.analysis.results import by_dataset
-from helpers.chapters import CHAPTERS, errata, findings, overview, scoreboard
+from helpers.chapters import CHAPTERS, errata, findings, overview, protocol, scoreboard
 from helpers.chapters.notebook import recorded_results
 from helpers.common.checks import InputError, unknown
 from helpers.common.terminal import say
@@ -50,7 +50,8 @@ def _stage(staging: Path, found: pd.DataFrame) -> None:
     results = [*recorded, *by_dataset(found)]
     pieces = {
         "findings": findings.as_html(findings.findings(recorded)),
-        "main-figure": overview.main_figure(recorded).html(),
+        "main-figure": overview.with_rows(recorded),
+        "progress": protocol.progress(recorded),
         "questions": scoreboard.questions(results),
         "theorems": scoreboard.theorems(),
         "experiments": scoreboard.experiments(results),

@@ -1,13 +1,18 @@
+import base64
+import io
+
 import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
 
 from helpers import study
 from helpers.analysis import compare
 from helpers.analysis.questions import answers, unfitted
 from helpers.analysis.results import by_dataset, whole_seeds
-from helpers.chapters import errata, readme
+from helpers.chapters import errata, overview, protocol, readme
 from helpers.chapters.findings import CONCLUSIONS, FRONT_PAGE, OPENINGS, findings
 from helpers.chapters.findings.evidence import Evidence
-from helpers.chapters.notebook import recorded_results
+from helpers.chapters.notebook import recorded_results, scale_of
 from helpers.chapters.questions import QUESTIONS
 from helpers.study import plan, profile, records
 from helpers.study.measures.errors import CLEAN
@@ -31,12 +36,32 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home):
 
 
 def test_the_pages_say_what_has_been_run():
-    """README.md, CONTRIBUTING.md, the index, verdicts and protocol in book/, and notebooks/generalization.ipynb."""
+    """README.md, CONTRIBUTING.md, the index and protocol in book/, and notebooks/generalization.ipynb."""
     seeds = {each.dataset: len(each.seeds) for each in recorded_results()}
     assert seeds == {"cifar10-subset": 8, "cifar10-sweep": 8, "cifar10": 3, "cifar100-subset": 1}
     verdicts = [each.effect.verdict for each in answers(QUESTIONS, recorded_results())]
     assert len(verdicts) - verdicts.count("undecided") - verdicts.count("untestable") == 8
     assert round(Evidence(recorded_results()).main.values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
+
+
+def test_the_protocol_counts_each_parts_seeds_and_applies_its_gate():
+    fitted = results({"erm": [0.01, 0.02]}, metric="train_error", dataset="cifar10")
+    loose = results({"erm": [0.05]}, metric="train_error", dataset="cifar100-subset")
+    page = BeautifulSoup(protocol.progress([fitted, loose]).source, "html.parser")
+    a, b, _, d, _ = ([visible(cell.text) for cell in row][1:] for row in page.select("tbody tr"))
+    assert a == ["0 of 8", "Not run"] and b == ["2 of 3", "Met: ERM's training error is 1.5 %"]
+    assert d == ["1 of 3", "Missed: ERM's training error is 5.0 %, above 2 %"]
+
+
+def test_the_front_figure_and_a_readers_plot_link_to_their_rows():
+    def linked(piece):
+        address = BeautifulSoup(piece.source, "html.parser").select_one("a[download$='.csv']")["href"]
+        return pd.read_csv(io.BytesIO(base64.b64decode(address.partition(",")[2])), encoding="utf-8-sig")
+
+    rows = study.recorded().query("dataset == 'cifar10-subset' and metric == 'trace'")
+    assert linked(scale_of(recorded_results()[0].records, "trace")).value.tolist() == pytest.approx(rows.value.tolist())
+    front = linked(overview.with_rows(recorded_results()))
+    assert front.groupby("metric").size().to_dict() == {"trace": 80, "corruption_error": 80}  # ten recipes, eight seeds
 
 
 def test_part_a_passes_its_gate_and_is_as_precise_as_planned():

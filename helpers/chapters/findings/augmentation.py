@@ -79,7 +79,7 @@ def sharpening(on: Evidence) -> Finding:
         "Against the paper, augmentation does not flatten the minimum.",
         f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}; the paper, on "
         f"CIFAR-100, has a fall of {size(printed)}. Over five methods, three of the paper's five measures say sharper, "
-        "and none flatter. When they only finish the training of a stronger network, one says flatter.",
+        "and none flatter. In a stronger network, augmented only at the end of training, one says flatter.",
         place,
         augmix.verdict == "fails" and other_measures(on).is_supported and elsewhere.flatness(on).is_supported,
     )
