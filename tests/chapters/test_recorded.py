@@ -21,12 +21,13 @@ from tests.support import ROOT, results, visible
 
 
 def test_the_records_follow_the_plan_and_each_piece_is_whole(home):
-    """Keys need the data, so this compares all else."""
+    """Keys need the data, and so does the size of a held-out domain. This compares all else."""
     planned = records.collect(plan.make(profile.load("recorded"), download=False).tasks, Store(), {})
     done = study.recorded()
 
     def cells(rows):
         columns = [*records.CELL, "method", "model", "epochs", "steps", "train_images", "measurement"]
+        rows = rows.assign(train_images=rows.train_images.mask(rows.held_out != ""))
         return set(map(str, rows[rows.measurement != records.CURVE][columns].to_numpy().tolist()))
 
     piece = ["dataset", "seed", "held_out"]
