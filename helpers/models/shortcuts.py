@@ -33,7 +33,7 @@ class _Stem(torch.autograd.Function):
 def _convolution(images: Tensor, weight: Tensor, bias: Tensor | None = None, *options: Any) -> Tensor | None:
     """The options are the stride, padding, dilation and groups, as `nn.Conv2d` passes them."""
     if options == ((1, 1), (1, 1), (1, 1), 1) and winograd.suits(images, weight):
-        result = winograd.Convolution.apply(images, weight)
+        result = winograd.convolve(images, weight)
     elif options == ((2, 2), (1, 1), (1, 1), 1) and images.shape[1] <= 3 and not weight.requires_grad:
         result = _Stem.apply(images, weight, *options[:2])
     else:

@@ -13,6 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from helpers.common.draws import seeding_torch
 from helpers.data.dataset import Split
 from helpers.models.layout import in_fastest_layout
+from helpers.models.shortcuts import shortcuts
 from helpers.training.batches import Batches
 from helpers.training.hardware import tuned_convolutions
 from helpers.training.objectives import Objective
@@ -138,7 +139,8 @@ class Trainer:
         accuracy = 0.0
         for split in self.validation:
             batches = split.pixels.split(self.batches.size)
-            guesses = torch.cat([self.model(pixels.to(self.device) / 255).argmax(1) for pixels in batches])
+            with shortcuts(self.batches.pixels):
+                guesses = torch.cat([self.model(pixels.to(self.device) / 255).argmax(1) for pixels in batches])
             accuracy += float((guesses.cpu() == split.labels).double().mean()) / len(self.validation)
         if accuracy > self.best_accuracy:
             self.best_accuracy = accuracy

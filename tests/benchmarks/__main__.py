@@ -10,6 +10,7 @@ from tests.benchmarks import images, measures, studies
 SECTIONS = {
     "augment": images.augmentations,
     "epoch": images.epochs,
+    "wide": images.wide_step,
     "corrupt": images.corruptions,
     "agreement": images.agreement,
     "flatness": measures.flatness,

@@ -1,6 +1,7 @@
 """Augmentation, training and corruption."""
 
 import warnings
+from contextlib import nullcontext
 from functools import partial
 
 import pandas as pd
@@ -10,6 +11,8 @@ from torch.utils.data import DataLoader
 
 from helpers import augment, data, measure, models
 from helpers.data.dataset import Split
+from helpers.models.layout import in_fastest_layout
+from helpers.models.shortcuts import shortcuts
 from helpers.training.hardware import find_precision
 from tests.benchmarks.measures import chosen_model
 from tests.benchmarks.peers import PEERS, Transformed, stock_transform
@@ -85,6 +88,22 @@ def epochs(options):
     bare, *times = best_seconds(our_epoch("erm", fixed=True), *map(our_epoch, methods), rounds=2 * rounds - 1)
     for method, seconds in zip(methods, times, strict=True):
         yield line(f"epoch with {method}, against the bare step", bare / seconds, "0.8×")
+
+
+def wide_step(options):
+    """The recorded study's network and batch for PACS."""
+    images = torch.rand(24, 3, *[32 if options.tiny else 128] * 2)
+    model = in_fastest_layout(models.build("resnet18.tv_in1k", 3, 7, pretrained=False), images[:2])
+
+    def step(context):
+        with context(images):
+            logits = model(images)
+        logits.square().mean().backward()
+
+    contenders = partial(step, shortcuts), partial(step, nullcontext)
+    with threads(1):
+        ours, theirs = best_seconds(*contenders, rounds=1 if options.tiny else 5)
+    yield line("a ResNet-18's gradient, against channels-last", theirs / ours, "none", f"{ours:.2f} and {theirs:.2f} s")
 
 
 def corruptions(options):

@@ -47,6 +47,14 @@ def test_winograds_convolution(count, inputs, outputs, height, width, bias):
     check(layer, images)
 
 
+def test_a_wide_layer_in_uneven_groups_of_channels():
+    images = torch.randn(6, 272, 5, 5).contiguous(memory_format=torch.channels_last)
+    layer = nn.Conv2d(272, 240, 3, padding=1)
+    with shortcuts(images):
+        assert layer(images).is_contiguous(memory_format=torch.channels_last)
+    check(layer, images)
+
+
 @pytest.mark.parametrize("shape", [(5, 1, 28, 28), (3, 3, 9, 14)])
 def test_a_frozen_stem(shape):
     check(nn.Conv2d(shape[1], 16, 3, 2, 1, bias=False).requires_grad_(False), torch.randn(shape))

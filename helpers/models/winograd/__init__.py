@@ -71,12 +71,20 @@ class _FilterGradient(torch.autograd.Function):
         )
 
 
+def convolve(images: Tensor, weight: Tensor) -> Tensor:
+    """A wide layer is done a few output channels at a time, so that their filters stay in the cache."""
+    outputs = MOST_FILTERS // weight.shape[1] // 16 * 16
+    if len(weight) <= outputs:
+        return Convolution.apply(images, weight)
+    return torch.cat([Convolution.apply(images, some) for some in weight.split(outputs)], 1)
+
+
 def suits(images: Tensor, weight: Tensor) -> bool:
     """Whether it can take these float32 images on the CPU, and is the faster way."""
     return (
         weight.shape[1:] == (images.shape[1], 3, 3)
         and weight.shape[0] % 16 == weight.shape[1] % 16 == 0  # the kernels take 16 channels at a time
-        and weight.shape[0] * weight.shape[1] <= MOST_FILTERS
+        and 64 * weight.shape[1] <= MOST_FILTERS  # each group of outputs transforms the inputs again
         # Another layout would have to be converted at every layer, and a model may rely on keeping it.
         and images.is_contiguous(memory_format=torch.channels_last)
         and len(images) * math.ceil(images.shape[2] / 4) * math.ceil(images.shape[3] / 4) >= FEWEST_TILES
