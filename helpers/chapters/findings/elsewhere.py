@@ -2,12 +2,15 @@
 
 import math
 
+from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS
+from helpers.analysis.questions import fit, unfitted
+from helpers.analysis.results import named
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.markup import counted
-from helpers.report.numbers import as_change
-from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, OTHER_ERROR
+from helpers.report.numbers import as_change, number
+from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, DOMAIN_ERROR, OTHER_ERROR
 from helpers.study.measures.flatness import FLATNESS, LPF, TRACE
 
 
@@ -67,4 +70,22 @@ def harm(on: Evidence) -> Finding:
         f"On 3,000 CIFAR-100 images, in the one seed so far, it raises ERM's trace by {size(change)}.",
         "flatness#smoothing-and-flatness",
         change.seeds == 1 and change.mean > MARGINS["%"],
+    )
+
+
+def domains(on: Evidence) -> Finding:
+    claim = Claim("augmentation", DOMAIN_ERROR)
+    printed = named(paper.results("Table 3"), "pacs")
+    pixmix = claim.effect(on.pacs, on.pacs.method_of("pixmix"))
+    best, *others = sorted(claim.changes([on.pacs]))
+    gains = sorted(-100 * change for change in claim.changes([printed]))
+    accuracy = 1 - printed.values(DOMAIN_ERROR, "erm", 0).mean()
+    return Finding(
+        "On unseen domains, one seed is too few to say.",
+        f"In it, PixMix lowers the error on PACS by {size(pixmix)}, and the other four change it by "
+        f"{number(others[0], True, '+')} to {number(others[-1], True, '+')}. In the paper all five lower it, by "
+        f"{gains[0]:.1f} to {gains[-1]:.1f}. Our ERM is right on {100 * fit(on.pacs)[1]:.1f} % of these images and the "
+        f"paper's on {100 * accuracy:.1f} %, so ours is not yet a fair test.",
+        "generalization#table-3",
+        pixmix.seeds == 1 and pixmix.mean == best < 0 < gains[0] and bool(unfitted(on.pacs)),
     )

@@ -21,6 +21,7 @@ class Evidence:
         self.main = named(study, "cifar10-subset")
         self.sweep = named(study, "cifar10-sweep")
         self.stronger = named(study, "cifar10")
+        self.pacs = named(study, "pacs")
         self.cifar100 = named(study, "cifar100-subset")
         # The ten questions' effects, by their places. Their verdicts are corrected for their number.
         self.answers = {each.question.place: each.effect for each in answers(QUESTIONS, study)}
