@@ -26,7 +26,7 @@ def unfitted(results: Results) -> str:
     """How ERM misses its gate, if it is known to. The claims are about networks that are at a minimum."""
     name, value = fit(results)
     if any(results.held_out):
-        return f"{name} is {100 * value:.0f} %, below {100 * LEAST_DOMAIN_ACCURACY:g} %" * (
+        return f"{name} is {100 * value:.1f} %, below {100 * LEAST_DOMAIN_ACCURACY:g} %" * (
             value < LEAST_DOMAIN_ACCURACY
         )
     return f"{name} is {100 * value:.1f} %, above {100 * MOST_TRAINING_ERROR:g} %" * (value > MOST_TRAINING_ERROR)

@@ -81,7 +81,7 @@ def _caveats(results: Results, claim: Claim) -> Iterable[Html]:
         needs = "ERM and another method" if claim.cause == "augmentation" else "smoothing 0 and a value above it"
         yield note(f"This build has no verdict on {results.title}, because a comparison needs {needs}.")
     elif missed := unfitted(results):
-        yield note(f"{missed}, so these networks are short of the minima that the paper is about.")
+        yield note(f"{missed}, so these networks are too weakly trained for a fair test of the paper's claim.")
     if len(gaps := incomplete_runs(results.records)):
         yield note(
             f"Measurements are missing for {counted(len(gaps), 'run')} on {results.title}. "

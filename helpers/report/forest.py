@@ -10,7 +10,7 @@ from helpers.analysis.effects import MARGINS
 from helpers.analysis.intervals import Interval
 from helpers.analysis.results import Results
 from helpers.report.drawing import GREY, Drawing, colour_of, legend_below, markers_for, wrapped
-from helpers.report.sentences import not_compared
+from helpers.report.sentences import bars, not_compared
 
 _THEIRS: dict = {"marker": "D", "fillstyle": "none", "linestyle": "none", "color": "black"}
 
@@ -87,7 +87,7 @@ def effect_figure(claim: Claim, results: Results, methods: Sequence[str], title:
     )
     return drawing.captioned(
         f"{results.title}: how the {claim.metric.label.removeprefix('the ')} changes {claim.comparison}. "
-        f"Points {side} of the line support the claim, and bars are 95 % intervals over seeds."
+        f"Points {side} of the line support the claim, and {bars(results)}."
         + "".join(reversals)
         + " The paper's networks are larger, and trained for longer." * _has_printed(points)
         + not_compared(claim, results)

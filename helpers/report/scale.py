@@ -61,7 +61,8 @@ def scale(results: Results, *metrics: Metric) -> str:
     text = f"{results.title}: {', '.join(filter(None, parts))}."
     test, train = (results.values(each["error"], "erm", results.smoothings[0]).mean() for each in (CLEAN, TRAIN))
     if not metrics and math.isfinite(test + train):
-        text += f" ERM's error is {100 * test:.1f} %, and {100 * train:.1f} % on its training images."
+        where = " on the domains that it has seen" * any(results.held_out)
+        text += f" ERM's error is {100 * test:.1f} %{where}, and {100 * train:.1f} % on its training images."
     if done.model.str.contains("a1_in1k").any():
         text += " These weights were pretrained with strong augmentation, which may narrow the gaps between methods."
     return text

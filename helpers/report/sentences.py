@@ -73,3 +73,7 @@ def printed(claim: Claim, paper: Sequence[Results], table: str) -> str:
         f"{counted(len(changes), 'comparison')} and higher in {sum(change > 0 for change in changes)}. "
         f"Its changes run from {low} to {high} {claim.unit}, on {listed([each.title for each in paper])}."
     )
+
+
+def bars(results: Results) -> str:
+    return "bars are 95 % intervals over seeds" if len(results.seeds) > 1 else ONE_SEED

@@ -78,7 +78,7 @@ def test_each_question_finds_an_effect_that_was_planted(planned, number, where, 
     ("number", "where", "why"),
     [
         (1, "metric == 'train_error'", "ERM's training error is 21.0 %, above 2 %"),
-        (3, "metric.str.startswith('domain')", "ERM's accuracy on unseen domains is 60 %, below 70 %"),
+        (3, "metric.str.startswith('domain')", "ERM's accuracy on unseen domains is 60.0 %, below 70 %"),
         (9, "augmentation == 'sam' and metric == 'trace'", "not as flat"),
     ],
 )

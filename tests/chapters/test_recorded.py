@@ -117,3 +117,9 @@ def test_other_records_would_not():
     studies = (by_dataset(rows.assign(value=each.mask(rows.metric == "train_error", rows.value))) for each in worlds)
     versions = zip(*(findings(each, CONCLUSIONS + OPENINGS) for each in studies), strict=True)
     assert [found[0].headline for found in versions if all(each.is_supported for each in found)] == []
+
+
+def test_a_clean_error_is_not_mistaken_for_that_on_unseen_domains():
+    on = Evidence(recorded_results())
+    assert "on the domains that it has seen" in scale_of(on.pacs.records).source
+    assert "domains" not in scale_of(on.main.records).source

@@ -207,6 +207,7 @@ def test_one_seed_is_given_as_the_reason_for_undecided():
     one, two = (results({"erm": [0.5, 0.3][:seeds], "cutout": [0.4, 0.4][:seeds]}) for seeds in (1, 2))
     assert "Undecided for cutout: one seed gives no interval." in visible(show([one], "Table 2").source)
     assert "Undecided for cutout." in visible(show([two], "Table 2").source)
+    assert ["bars are" in show([each], "Table 2").source for each in (one, two)] == [False, True]
 
 
 def test_a_method_that_is_not_drawn_does_not_stretch_the_surfaces_colours(smoke_records):

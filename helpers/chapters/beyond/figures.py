@@ -42,7 +42,7 @@ def ball_noise(results: Results) -> Html | None:
         rows = ([point.series, judged(point.effect, True, results)] for point in own)
         tables.append(table([tag("strong", results.labels[method]), f"Against {results.labels[base]}"], rows))
     drawing = Drawing(across=1).captioned(
-        "What adding ball noise does. Points left of the line are gains, and bars are 95 % intervals over seeds."
+        f"What adding ball noise does. Points left of the line are gains, and {sentences.bars(results)}."
     )
     draw_forest(drawing, points, "Change in error (points)", "points")
     source = provenance(results, *errors.values())

@@ -84,8 +84,8 @@ def domains(on: Evidence) -> Finding:
         "On unseen domains, one seed is too few to say.",
         f"In it, PixMix lowers the error on PACS by {size(pixmix)}, and the other four change it by "
         f"{number(others[0], True, '+')} to {number(others[-1], True, '+')}. In the paper all five lower it, by "
-        f"{gains[0]:.1f} to {gains[-1]:.1f}. Our ERM is right on {100 * fit(on.pacs)[1]:.1f} % of these images and the "
-        f"paper's on {100 * accuracy:.1f} %, so ours is not yet a fair test.",
+        f"{gains[0]:.1f} to {gains[-1]:.1f}. Our ERM's accuracy is {100 * fit(on.pacs)[1]:.1f} %, under the floor that "
+        f"our plan sets for its mean over three seeds. The paper's is {100 * accuracy:.1f} %.",
         "generalization#table-3",
         pixmix.seeds == 1 and pixmix.mean == best < 0 < gains[0] and bool(unfitted(on.pacs)),
     )
