@@ -214,7 +214,7 @@ def test_no_page_is_over_three_megabytes(site):
 def test_the_findings_and_verdicts_link_to_their_evidence(site, page, name):
     page.goto((site / name).as_uri())
     page.wait_for_selector(".report")
-    links = page.locator(".argument a, .report a").evaluate_all("links => links.map(link => link.href)")
+    links = page.locator(".argument a, .report a:not([download])").evaluate_all("links => links.map(link => link.href)")
     assert len(links) >= 10
     for link in links:
         path, _, anchor = link.removeprefix("file://").partition("#")
