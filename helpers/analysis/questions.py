@@ -22,17 +22,22 @@ def fit(results: Results) -> tuple[str, float]:
     return "ERM's training error", float(results.values(TRAIN["error"], "erm", least).mean())
 
 
+def fit_in_words(results: Results) -> str:
+    name, value = fit(results)
+    return f"{name} is {100 * value:.1f} %"
+
+
 def unfitted(results: Results) -> str:
     """How ERM misses its gate, if it is known to. The claims are about networks that are at a minimum."""
-    name, value = fit(results)
+    _, value = fit(results)
     if any(results.held_out):
-        return f"{name} is {100 * value:.1f} %, below {100 * LEAST_DOMAIN_ACCURACY:g} %" * (
-            value < LEAST_DOMAIN_ACCURACY
-        )
-    return f"{name} is {100 * value:.1f} %, above {100 * MOST_TRAINING_ERROR:g} %" * (value > MOST_TRAINING_ERROR)
+        missed, limit = value < LEAST_DOMAIN_ACCURACY, f"below {100 * LEAST_DOMAIN_ACCURACY:g} %"
+    else:
+        missed, limit = value > MOST_TRAINING_ERROR, f"above {100 * MOST_TRAINING_ERROR:g} %"
+    return f"{fit_in_words(results)}, {limit}" if missed else ""
 
 
-def _gate(results: Results) -> str:
+def missed_gate(results: Results) -> str:
     name, value = fit(results)
     return f"{name} was not measured" if math.isnan(value) else unfitted(results)
 
@@ -55,7 +60,7 @@ class Question:
         if method not in self.claim.compared(results) or not self.claim.is_measured(results):
             return None
         found = self.claim.effect(results, method)
-        return replace(found, obstacle=_gate(results) or self.premise(results) or found.obstacle)
+        return replace(found, obstacle=missed_gate(results) or self.premise(results) or found.obstacle)
 
 
 class Answer(NamedTuple):
@@ -74,7 +79,7 @@ class Answer(NamedTuple):
 def answers(questions: Sequence[Question], study: Sequence[Results]) -> list[Answer]:
     """Each question goes to the first data set that ran its comparison, taking those that pass ERM's gate first.
     One that none ran is left out."""
-    ordered = sorted(study, key=lambda results: bool(_gate(results)))
+    ordered = sorted(study, key=lambda results: bool(missed_gate(results)))
     found = []
     for question in questions:
         candidates = (Answer(question, each, effect) for each in ordered if (effect := question.effect(each)))

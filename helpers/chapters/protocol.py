@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from helpers.analysis.questions import fit, unfitted
+from helpers.analysis.questions import fit_in_words, missed_gate
 from helpers.analysis.results import Results
 from helpers.data import catalogue
 from helpers.report.markup import Html, table
@@ -12,8 +12,7 @@ PARTS = {"cifar10-subset": "A", "cifar10": "B", "pacs": "C", "cifar100-subset": 
 
 
 def _gate(results: Results) -> str:
-    name, value = fit(results)
-    return f"Missed: {missed}" if (missed := unfitted(results)) else f"Met: {name} is {100 * value:.1f} %"
+    return f"Missed: {missed}" if (missed := missed_gate(results)) else f"Met: {fit_in_words(results)}"
 
 
 def progress(study: Sequence[Results]) -> Html:
