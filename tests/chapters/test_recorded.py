@@ -45,7 +45,7 @@ def test_part_c_trains_on_four_fifths_of_the_other_domains():
 def test_the_pages_say_what_has_been_run():
     """README.md, CONTRIBUTING.md, the index and protocol in book/, and notebooks/generalization.ipynb."""
     seeds = {each.dataset: len(each.seeds) for each in recorded_results()}
-    assert seeds == {"cifar10-subset": 8, "cifar10-sweep": 8, "cifar10": 3, "pacs": 2, "cifar100-subset": 1}
+    assert seeds == {"cifar10-subset": 8, "cifar10-sweep": 8, "cifar10": 3, "pacs": 3, "cifar100-subset": 3}
     verdicts = [each.effect.verdict for each in answers(QUESTIONS, recorded_results())]
     assert len(verdicts) - verdicts.count("undecided") - verdicts.count("untestable") == 8
     assert round(Evidence(recorded_results()).main.values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3

@@ -66,10 +66,10 @@ def ball_noise(on: Evidence) -> Finding:
 def harm(on: Evidence) -> Finding:
     change = Claim("smoothing", TRACE).effect(on.cifar100, "erm")
     return Finding(
-        "On other data, smoothing may sharpen the minimum.",
-        f"On 3,000 CIFAR-100 images, in the one seed so far, it raises ERM's trace by {size(change)}.",
+        "On other data, smoothing does sharpen the minimum.",
+        f"On 3,000 CIFAR-100 images it raises ERM's trace by {size(change)}.",
         "flatness#smoothing-and-flatness",
-        change.seeds == 1 and change.mean > MARGINS["%"],
+        change.low > MARGINS["%"],
     )
 
 
@@ -81,7 +81,7 @@ def domains(on: Evidence) -> Finding:
     gains = sorted(-100 * change for change in claim.changes([printed]))
     accuracy = 1 - printed.values(DOMAIN_ERROR, "erm", 0).mean()
     return Finding(
-        "On unseen domains, two seeds neither establish the paper's gain nor rule it out.",
+        "On unseen domains, no method shows a clear gain, and three seeds cannot rule a small one out.",
         f"On PACS, PixMix lowers the error by {size(best)}, and the other four methods raise it by "
         f"{number(others[0].mean, True)} to {number(others[-1].mean, True)}. In the paper all five lower it, by "
         f"{gains[0]:.1f} to {gains[-1]:.1f}. Every one of our intervals includes zero. Our networks are smaller, and "
@@ -90,6 +90,6 @@ def domains(on: Evidence) -> Finding:
         "generalization#table-3",
         best == claim.effect(on.pacs, on.pacs.method_of("pixmix"))
         and best.mean < 0 < min(others[0].mean, gains[0])
-        and all((each.seeds, each.verdict) == (2, "undecided") and 100 * each.low < -gains[-1] for each in effects)
+        and all((each.seeds, each.verdict) == (3, "undecided") for each in effects)
         and not unfitted(on.pacs),
     )
