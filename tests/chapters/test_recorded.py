@@ -7,7 +7,7 @@ from bs4 import BeautifulSoup
 
 from helpers import study
 from helpers.analysis import compare
-from helpers.analysis.questions import answers, unfitted
+from helpers.analysis.questions import answers, missed_gate, unfitted
 from helpers.analysis.results import by_dataset, whole_seeds
 from helpers.chapters import errata, overview, protocol, readme
 from helpers.chapters.findings import CONCLUSIONS, FRONT_PAGE, OPENINGS, findings
@@ -15,7 +15,7 @@ from helpers.chapters.findings.evidence import Evidence
 from helpers.chapters.notebook import recorded_results, scale_of
 from helpers.chapters.questions import QUESTIONS
 from helpers.study import plan, profile, records
-from helpers.study.measures.errors import CLEAN
+from helpers.study.measures.errors import CLEAN, DOMAIN_ERROR
 from helpers.study.store import Store
 from tests.support import ROOT, results, visible
 
@@ -43,12 +43,16 @@ def test_part_c_trains_on_four_fifths_of_the_other_domains():
 
 
 def test_the_pages_say_what_has_been_run():
-    """README.md, CONTRIBUTING.md, the index and protocol in book/, and notebooks/generalization.ipynb."""
+    """README.md, and the index and protocol in book/."""
     seeds = {each.dataset: len(each.seeds) for each in recorded_results()}
-    assert seeds == {"cifar10-subset": 8, "cifar10-sweep": 8, "cifar10": 3, "pacs": 3, "cifar100-subset": 3}
+    assert seeds == {each.dataset: len(each.seeds) for each in profile.load("recorded")}
+    assert [missed for each in recorded_results() if (missed := missed_gate(each))] == []
     verdicts = [each.effect.verdict for each in answers(QUESTIONS, recorded_results())]
     assert len(verdicts) - verdicts.count("undecided") - verdicts.count("untestable") == 8
-    assert round(Evidence(recorded_results()).main.values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
+    on = Evidence(recorded_results())
+    assert round(on.main.values(CLEAN["error"], "erm", 0).mean(), 2) == 0.3
+    assert all(each.values(CLEAN["error"], "erm", 0).mean() > 0.5 for each in on.harder)
+    assert (on.pacs.values(DOMAIN_ERROR, "erm", 0) > 0.3).sum() == 1
 
 
 def test_the_protocol_counts_each_parts_seeds_and_applies_its_gate():

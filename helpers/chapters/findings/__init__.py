@@ -10,7 +10,7 @@ from helpers.analysis.claims import Claim
 from helpers.analysis.results import Results
 from helpers.chapters import SECTIONS
 from helpers.chapters.adversarial.masking import PGD, TRANSFER
-from helpers.chapters.findings import augmentation, elsewhere, smoothing
+from helpers.chapters.findings import augmentation, elsewhere, harder, smoothing
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.chapters.theorems import THEOREMS
 from helpers.report.markup import Html, tag
@@ -33,10 +33,11 @@ def flatness(on: Evidence) -> Finding:
     found = augmentation.sharpening(on)
     claim = SECTIONS["Flatness at matched confidence"][0]
     matched = claim.effect(on.main, *claim.pooled(on.main))
+    others = (smoothing.harm, smoothing.matched, harder.sharpening, harder.harm)
     return found._replace(
         detail=f"{found.detail} Smoothing barely changes the curvature, but among equally confident networks it "
-        f"raises it by {size(matched)}.",
-        is_supported=all(each.is_supported for each in (found, smoothing.harm(on), smoothing.matched(on))),
+        f"raises it by {size(matched)}. On two harder data sets, both augmentation and smoothing raise it far more.",
+        is_supported=found.is_supported and all(find(on).is_supported for find in others),
     )
 
 
@@ -69,13 +70,16 @@ CONCLUSIONS = (
     augmentation.other_measures,
     augmentation.fit,
     elsewhere.flatness,
+    harder.sharpening,
     smoothing.harm,
-    elsewhere.harm,
+    harder.harm,
     smoothing.matched,
     augmentation.corruptions,
+    harder.corruptions,
     elsewhere.domains,
     smoothing.loss,
     smoothing.masking,
+    harder.attack,
     smoothing.l2_error,
     smoothing.distance,
     smoothing.clean,
@@ -90,14 +94,17 @@ OPENINGS = (
     augmentation.other_measures,
     augmentation.fit,
     elsewhere.flatness,
+    harder.sharpening,
     augmentation.surface,
     smoothing.harm,
-    elsewhere.harm,
+    harder.harm,
     smoothing.matched,
+    harder.corruptions,
     augmentation.gaussian_noise,
     elsewhere.domains,
     augmentation.coverage,
     smoothing.loss,
+    harder.attack,
     smoothing.masking,
     smoothing.plateau,
     smoothing.strength,

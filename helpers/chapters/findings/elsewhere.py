@@ -1,4 +1,4 @@
-"""Whether the answers carry over to a stronger network, and to other data."""
+"""Whether the answers carry over to a stronger network, and to unseen domains."""
 
 import math
 
@@ -60,16 +60,6 @@ def ball_noise(on: Evidence) -> Finding:
         f"{size(overall)}, more than any other method. Yet it raises the trace by {size(trace)}.",
         "beyond#ball-noise",
         (others.verdict, trace.verdict, best) == ("holds", "fails", "ball") and others.mean < -MARGINS["points"],
-    )
-
-
-def harm(on: Evidence) -> Finding:
-    change = Claim("smoothing", TRACE).effect(on.cifar100, "erm")
-    return Finding(
-        "On other data, smoothing does sharpen the minimum.",
-        f"On 3,000 CIFAR-100 images it raises ERM's trace by {size(change)}.",
-        "flatness#smoothing-and-flatness",
-        change.low > MARGINS["%"],
     )
 
 

@@ -22,7 +22,7 @@ class Evidence:
         self.sweep = named(study, "cifar10-sweep")
         self.stronger = named(study, "cifar10")
         self.pacs = named(study, "pacs")
-        self.cifar100 = named(study, "cifar100-subset")
+        self.harder = [named(study, name) for name in ("cifar100-subset", "tinyimagenet-subset")]
         # The ten questions' effects, by their places. Their verdicts are corrected for their number.
         self.answers = {each.question.place: each.effect for each in answers(QUESTIONS, study)}
 

@@ -19,7 +19,7 @@ def harm(on: Evidence) -> Finding:
     claim = SECTIONS["Smoothing and flatness"][0]
     pooled = claim.effect(on.main, *claim.pooled(on.main))
     return Finding(
-        "Smoothing barely changes the curvature.",
+        "On CIFAR-10, smoothing barely changes the curvature.",
         f"Over ERM and the five methods it rises by {as_change(pooled, True)} %. That excludes zero, so the tables say "
         f"“fails”, but it is far inside the {100 * MARGINS['%']:g} % that counts as no effect. Exercise 2 suggests "
         "that the answer could change for networks that are trained to a loss nearer zero.",
