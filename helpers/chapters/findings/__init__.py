@@ -28,15 +28,25 @@ def theorems(_: Evidence) -> Finding:
     )
 
 
+def shifts(on: Evidence) -> Finding:
+    """The generalization chapter's two subjects share a place on the front page."""
+    found = augmentation.corruptions(on)
+    return found._replace(
+        detail=f"{found.detail} On sketches and other unseen styles, a smaller test found no clear gain.",
+        is_supported=found.is_supported and elsewhere.domains(on).is_supported,
+    )
+
+
 def flatness(on: Evidence) -> Finding:
     """The flatness chapter's two subjects share a place on the front page."""
     found = augmentation.sharpening(on)
     claim = SECTIONS["Flatness at matched confidence"][0]
     matched = claim.effect(on.main, *claim.pooled(on.main))
-    others = (smoothing.harm, smoothing.matched, harder.sharpening, harder.harm)
+    others = (smoothing.harm, smoothing.matched, harder.harm)
     return found._replace(
-        detail=f"{found.detail} Smoothing barely changes the curvature, but among equally confident networks it "
-        f"raises it by {size(matched)}. On two harder data sets, both augmentation and smoothing raise it far more.",
+        detail=f"{found.detail} Smoothing barely changes the curvature on CIFAR-10, unless the networks are made "
+        f"equally confident, when it adds {size(matched)}. On CIFAR-100 and Tiny ImageNet, smoothing about doubles "
+        "the curvature.",
         is_supported=found.is_supported and all(find(on).is_supported for find in others),
     )
 
@@ -57,7 +67,7 @@ def other_work(on: Evidence) -> Finding:
 
 
 FRONT_PAGE = (
-    augmentation.corruptions,
+    shifts,
     flatness,
     augmentation.cause,
     smoothing.masking,

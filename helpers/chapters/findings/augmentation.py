@@ -78,8 +78,9 @@ def sharpening(on: Evidence) -> Finding:
     return Finding(
         "Against the paper, augmentation does not flatten the minimum.",
         f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}; the paper, on "
-        f"CIFAR-100, has a fall of {size(printed)}. Over five methods, three of the paper's five measures say sharper, "
-        "and none flatter. In a stronger network, augmented only at the end of training, one says flatter.",
+        f"CIFAR-100, has a fall of {size(printed)}. Over the paper's five augmentations, three of its five "
+        "measures of flatness say sharper, and none flatter. In a more accurate network, augmented only at the end of "
+        "training, one measure says flatter.",
         place,
         augmix.verdict == "fails" and other_measures(on).is_supported and elsewhere.flatness(on).is_supported,
     )
@@ -151,8 +152,8 @@ def correlation(on: Evidence) -> Finding:
     found = {metric: each for metric in FLATNESS if (each := across_runs(on.main, metric, CORRUPTION_ERROR))}
     return Finding(
         "No, and by the Hessian's trace they make more.",
-        f"Its rank correlation with the corruption error is {number(found[TRACE].mean, decimals=2)}, where the paper "
-        "expects a positive one.",
+        "On the CIFAR-10 subset, its rank correlation with the corruption error is "
+        f"{number(found[TRACE].mean, decimals=2)}, where the paper expects a positive one.",
         "beyond#correlation",
         found[TRACE].high < 0 and all(each.low < 0 for each in found.values()),
     )

@@ -71,12 +71,12 @@ def domains(on: Evidence) -> Finding:
     gains = sorted(-100 * change for change in claim.changes([printed]))
     accuracy = 1 - printed.values(DOMAIN_ERROR, "erm", 0).mean()
     return Finding(
-        "On unseen domains, no method shows a clear gain, and three seeds cannot rule a small one out.",
-        f"On PACS, PixMix lowers the error by {size(best)}, and the other four methods raise it by "
-        f"{number(others[0].mean, True)} to {number(others[-1].mean, True)}. In the paper all five lower it, by "
-        f"{gains[0]:.1f} to {gains[-1]:.1f}. Every one of our intervals includes zero. Our networks are smaller, and "
-        f"trained briefly: ERM's accuracy is {100 * fit(on.pacs)[1]:.1f} %, just over our plan's floor, against the "
-        f"paper's {100 * accuracy:.1f} %.",
+        "On unseen domains, no method shows a clear gain, but three seeds leave room for one.",
+        f"Over PACS's four domains, the error is {size(best)} lower with PixMix, and "
+        f"{number(others[0].mean, True)} to {number(others[-1].mean, True)} higher with the other four methods. All "
+        f"five intervals include zero. In the paper every method lowers it, by {gains[0]:.1f} to {gains[-1]:.1f}. "
+        f"Our networks are smaller, and trained briefly: ERM's accuracy is {100 * fit(on.pacs)[1]:.1f} %, just over "
+        f"our plan's floor, against the paper's {100 * accuracy:.1f} %.",
         "generalization#table-3",
         best == claim.effect(on.pacs, on.pacs.method_of("pixmix"))
         and best.mean < 0 < min(others[0].mean, gains[0])

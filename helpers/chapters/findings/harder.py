@@ -37,9 +37,9 @@ def sharpening(on: Evidence) -> Finding:
     missed = max(each.values(TRAIN["error"], method, 0).mean() for each in on.harder for method in each.labels)
     return Finding(
         "On harder data, augmentation raises the curvature far more.",
-        f"{_setting(on)} The five methods raise the trace by {_sizes(changes)}, against {size(main)} on CIFAR-10. "
-        f"But they leave up to {100 * missed:.0f} % of the training images wrong, so some of those networks are far "
-        "from a minimum.",
+        f"{_setting(on)} The five methods raise the trace by {_sizes(changes)}, against {size(main)} on the CIFAR-10 "
+        f"subset. But they leave up to {100 * missed:.0f} % of the training images wrong, so some of those networks "
+        "are far from a minimum.",
         "flatness#table-1",
         all(each.low > main.high and each.mean > 3 * main.mean > 0 for each in changes) and missed > 0.1,
     )
@@ -47,11 +47,13 @@ def sharpening(on: Evidence) -> Finding:
 
 def harm(on: Evidence) -> Finding:
     changes = _pooled(Claim("smoothing", TRACE), on.harder)
+    main, *errors = (each.values(TRAIN["error"], "erm", 0).mean() for each in (on.main, *on.harder))
     return Finding(
-        "On harder data, smoothing does sharpen the minimum.",
-        f"On 3,000 images of CIFAR-100 and of Tiny ImageNet, it raises ERM's trace by {_sizes(changes)}.",
+        "On harder data, smoothing about doubles the curvature.",
+        f"On 3,000 images of CIFAR-100 and of Tiny ImageNet, it raises ERM's trace by {_sizes(changes)}. ERM also "
+        "gets fewer of its training images wrong there, so the cause may be the closer fit and not the data.",
         "flatness#smoothing-and-flatness",
-        all(each.low > 2 * MARGINS["%"] for each in changes),
+        all(each.low > MARGINS["%"] and 0.75 < each.mean < 1.25 for each in changes) and max(errors) < main,
     )
 
 
@@ -71,9 +73,9 @@ def attack(on: Evidence) -> Finding:
     claim = SECTIONS["Table 5"][0]
     least = min(side.mean() for each in on.harder for side in claim.sides(each, "erm"))
     return Finding(
-        "On harder data, we see next to no gain.",
+        "On harder data, the error is too near 100 % to test this well.",
         f"{_setting(on)} Under PGD it is {100 * least:.1f} % or more, with or without smoothing. The paper's "
-        f"gain is smaller there too: {_sizes(_pooled(claim, _printed('Table 5')))}.",
+        f"augmented networks gain little there too: {_sizes(_pooled(claim, _printed('Table 5')))}.",
         "adversarial#table-5",
         least > 0.98 and all(abs(each.mean) < MARGINS["points"] for each in _pooled(claim, on.harder)),
     )

@@ -19,7 +19,7 @@ def harm(on: Evidence) -> Finding:
     claim = SECTIONS["Smoothing and flatness"][0]
     pooled = claim.effect(on.main, *claim.pooled(on.main))
     return Finding(
-        "On CIFAR-10, smoothing barely changes the curvature.",
+        "On the CIFAR-10 subset, smoothing barely changes the curvature.",
         f"Over ERM and the five methods it rises by {as_change(pooled, True)} %. That excludes zero, so the tables say "
         f"“fails”, but it is far inside the {100 * MARGINS['%']:g} % that counts as no effect. Exercise 2 suggests "
         "that the answer could change for networks that are trained to a loss nearer zero.",
@@ -63,7 +63,7 @@ def masking(on: Evidence) -> Finding:
     return Finding(
         "Smoothing's gain under attack is mostly the attack losing its way.",
         "PGD, the standard attack, searches for a tiny change to an image that fools the network. Smoothing lowers "
-        f"the error that it finds from {hard:.1f} to {smoothed:.1f} %; the paper's smoothed networks have "
+        f"the error that it finds from {hard:.1f} to {smoothed:.1f} %; the paper's smoothed CIFAR-10 networks have "
         f"{min(printed):.0f} to {max(printed):.0f} %. A better search, with the same limit on the change, brings ours "
         f"back to {worst:.1f} %.",
         "adversarial#masking",
@@ -153,8 +153,8 @@ def l2_error(on: Evidence) -> Finding:
     parts = shares(on.main, "erm", PGD_ERROR.at(norm="l2"), WORST_ERROR.at(norm="l2"))
     return Finding(
         "Smoothing lowers the error under the L2 attack too, and a small part of that may be real.",
-        f"This attack does not fool every image. PGD's error falls by {size(parts['all'])}, and the "
-        f"worst case by {size(parts['real'])}. A still stronger attack might take that too.",
+        f"On the CIFAR-10 subset, this attack does not fool every image. PGD's error falls by {size(parts['all'])}, "
+        f"and the worst case by {size(parts['real'])}. A still stronger attack might take that too.",
         "adversarial#table-7",
         parts["real"].verdict == "holds" and parts["real"].low > parts["all"].mean / 2,
     )
@@ -166,8 +166,8 @@ def clean(on: Evidence) -> Finding:
     raised = sum(change > 0 for change in printed)
     return Finding(
         "With no attack, smoothing makes no difference to speak of.",
-        f"ERM's error moves by less than {100 * MARGINS['points']:g} points. The paper says that it falls, but in its "
-        f"own table it rises in {raised} of {len(printed)} pairs.",
+        f"On the CIFAR-10 subset, ERM's error moves by less than {100 * MARGINS['points']:g} points. The paper says "
+        f"that it falls, but in its own table it rises in {raised} of {len(printed)} pairs.",
         "adversarial#table-8",
         claim.effect(on.main, "erm").verdict == "no effect" and raised > len(printed) / 2,
     )
