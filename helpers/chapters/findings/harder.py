@@ -47,13 +47,12 @@ def sharpening(on: Evidence) -> Finding:
 
 def harm(on: Evidence) -> Finding:
     changes = _pooled(Claim("smoothing", TRACE), on.harder)
-    main, *errors = (each.values(TRAIN["error"], "erm", 0).mean() for each in (on.main, *on.harder))
     return Finding(
         "On harder data, smoothing about doubles the curvature.",
-        f"On 3,000 images of CIFAR-100 and of Tiny ImageNet, it raises ERM's trace by {_sizes(changes)}. ERM also "
-        "gets fewer of its training images wrong there, so the cause may be the closer fit and not the data.",
+        f"On 3,000 images of CIFAR-100 and of Tiny ImageNet, it raises ERM's trace by {_sizes(changes)}. These "
+        "runs have no control for confidence, and we do not know why they differ.",
         "flatness#smoothing-and-flatness",
-        all(each.low > MARGINS["%"] and 0.75 < each.mean < 1.25 for each in changes) and max(errors) < main,
+        all(each.low > MARGINS["%"] and 0.75 < each.mean < 1.25 for each in changes),
     )
 
 
@@ -73,7 +72,7 @@ def attack(on: Evidence) -> Finding:
     claim = SECTIONS["Table 5"][0]
     least = min(side.mean() for each in on.harder for side in claim.sides(each, "erm"))
     return Finding(
-        "On harder data, the error is too near 100 % to test this well.",
+        "On harder data, PGD fools nearly every image either way.",
         f"{_setting(on)} Under PGD it is {100 * least:.1f} % or more, with or without smoothing. The paper's "
         f"augmented networks gain little there too: {_sizes(_pooled(claim, _printed('Table 5')))}.",
         "adversarial#table-5",
