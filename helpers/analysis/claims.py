@@ -119,6 +119,9 @@ class Claim:
         before, after = zip(*(self.sides(results, method) for method in methods), strict=True)
         return Effect.between(before, after, self.metric, self.raises != all(map(self.is_reversed, methods)))
 
+    def pooled_effect(self, results: Results) -> Effect:
+        return self.effect(results, *self.pooled(results))
+
     def changes(self, study: Sequence[Results]) -> list[float]:
         """For each data set, that of each method in its summary."""
         return [self.effect(each, m).mean for each in study if self.is_measured(each) for m in self.pooled(each)]
@@ -135,7 +138,7 @@ class Claim:
     def overall(self, results: Results) -> Interval | None:
         if not self.pooled(results) or not self.is_measured(results):
             return None
-        return self.effect(results, *self.pooled(results))
+        return self.pooled_effect(results)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def flatness(on: Evidence) -> Finding:
     """The flatness chapter's two subjects share a place on the front page."""
     found = augmentation.sharpening(on)
     claim = SECTIONS["Flatness at matched confidence"][0]
-    matched = claim.effect(on.main, *claim.pooled(on.main))
+    matched = claim.pooled_effect(on.main)
     others = (smoothing.harm, smoothing.matched, harder.harm)
     return found._replace(
         detail=f"{found.detail} Smoothing barely changes the curvature on CIFAR-10, unless the networks are made "

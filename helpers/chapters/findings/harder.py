@@ -25,7 +25,7 @@ def _setting(on: Evidence) -> str:
 
 
 def _pooled(claim: Claim, study: Sequence[Results]) -> list[Effect]:
-    return [claim.effect(each, *claim.pooled(each)) for each in study]
+    return [claim.pooled_effect(each) for each in study]
 
 
 def _printed(table: str) -> list[Results]:

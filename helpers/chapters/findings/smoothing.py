@@ -17,7 +17,7 @@ from helpers.study.measures.twins import MARGIN, TEMPERED_LOSS
 def harm(on: Evidence) -> Finding:
     place = "flatness#smoothing-and-flatness"
     claim = SECTIONS["Smoothing and flatness"][0]
-    pooled = claim.effect(on.main, *claim.pooled(on.main))
+    pooled = claim.pooled_effect(on.main)
     return Finding(
         "On the CIFAR-10 subset, smoothing barely changes the curvature.",
         f"Over ERM and the five methods it rises by {as_change(pooled, True)} %. That excludes zero, so the tables say "
@@ -30,7 +30,7 @@ def harm(on: Evidence) -> Finding:
 
 def matched(on: Evidence) -> Finding:
     claim = SECTIONS["Flatness at matched confidence"][0]
-    change = claim.effect(on.main, *claim.pooled(on.main))
+    change = claim.pooled_effect(on.main)
     return Finding(
         "At the same confidence, a smoothed network is the sharper one.",
         f"It has {size(change)} more curvature, over ERM and the five methods.",
