@@ -46,6 +46,9 @@ def test_the_pages_say_what_has_been_run():
     """README.md, and the index and protocol in book/."""
     seeds = {each.dataset: len(each.seeds) for each in recorded_results()}
     assert seeds == {each.dataset: len(each.seeds) for each in profile.load("recorded")}
+    assert seeds == {"cifar10-subset": 8, "cifar10-sweep": 8} | dict.fromkeys(
+        ("cifar10", "pacs", "cifar100-subset", "tinyimagenet-subset"), 3
+    )
     assert [missed for each in recorded_results() if (missed := missed_gate(each))] == []
     verdicts = [each.effect.verdict for each in answers(QUESTIONS, recorded_results())]
     assert len(verdicts) - verdicts.count("undecided") - verdicts.count("untestable") == 8
