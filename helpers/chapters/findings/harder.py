@@ -49,8 +49,8 @@ def harm(on: Evidence) -> Finding:
     changes = _pooled(Claim("smoothing", TRACE), on.harder)
     return Finding(
         "On harder data, smoothing about doubles the curvature.",
-        f"On 3,000 images of CIFAR-100 and of Tiny ImageNet, it raises ERM's trace by {_sizes(changes)}. These "
-        "runs have no control for confidence, and we do not know why they differ.",
+        f"On 3,000 images of CIFAR-100 and of Tiny ImageNet, it raises ERM's trace by {_sizes(changes)}. We did "
+        "not measure that at matched confidence, and do not know why it differs from CIFAR-10.",
         "flatness#smoothing-and-flatness",
         all(each.low > MARGINS["%"] and 0.75 < each.mean < 1.25 for each in changes),
     )
