@@ -13,7 +13,6 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from bs4 import UnicodeDammit
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -29,13 +28,19 @@ def home() -> Path:
     return Path(os.environ.get("ROBUSTBOOK_HOME") or "~/.cache/robustbook").expanduser().absolute()
 
 
-def read_text(path: Path) -> str:
-    """Text as editors and spreadsheets save it. A name that ends in .gz says that it is compressed."""
+def read_text(path: Path, errors: str = "strict") -> str:
+    """Unicode text, as editors and spreadsheets save it. A name that ends in .gz says that it is compressed."""
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        return content.decode(json.detect_encoding(content), errors)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from None
-    return UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8, so its letters could be read in several ways. "
+            "Save the file as UTF-8, which Excel calls “CSV UTF-8”."
+        ) from None
 
 
 def printable(name: str) -> str:

@@ -63,6 +63,8 @@ def _layer(node: yaml.Node, path: Path, top: bool = True) -> Layer:
             )
             if not all(isinstance(item, yaml.ScalarNode) for item in items):
                 raise InputError(f"{origin}{key} takes a value or a list of values.")
+            if any("\ufffd" in item.value for item in items):
+                raise InputError(f"{origin}{key} has letters that are not UTF-8. Save the file as UTF-8.")
     return layer
 
 
@@ -76,11 +78,12 @@ def _read(profile: str) -> Layer:
             if path.suffix
             else unknown("profile", profile, BUILT_IN, ", or a YAML file")
         )
+    text = read_text(path, errors="replace")  # a comment may be in any code page
     try:
-        node = yaml.compose(read_text(path).expandtabs(2).replace("\u00a0", " "), yaml.SafeLoader)
+        node = yaml.compose(text.expandtabs(2).replace("\u00a0", " "), yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cure = " Indent with spaces, not tabs." if "\t" in read_text(path) else ""
+        cure = " Indent with spaces, not tabs." if "\t" in text else ""
         raise InputError(f"{path}, line {line}: this is not valid YAML ({error.problem}).{cure}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a profile.") from None

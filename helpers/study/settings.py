@@ -132,7 +132,7 @@ class Settings(BaseModel):
 
     measures: Annotated[Distinct[str], BeforeValidator(_measures)]
     test_images: Maybe[Images]
-    flatness_images: Images
+    flatness_images: Maybe[Images]
     flatness_draws: Annotated[Whole, Field(ge=4)]
     flatness_budget: Annotated[Large, Field(ge=8)]
     flatness_estimators: Annotated[str, BeforeValidator(_one_of("converged", "paper"))]

@@ -120,7 +120,8 @@ class Worker:
             return
         model, origin = self._trained(run, task.milestones[0])
         device = measuring_device(self.device)
-        trained = Trained(model, run.data, run.division(), device, run.seed, run.method, partial(self._twin, run))
+        others = partial(self._twin, run), partial(run.network, pretrained=True)
+        trained = Trained(model, run.data, run.division(), device, run.seed, run.method, *others)
         for measurement, share in zip(task.measurements, task.milestones, strict=False):
             if measurement not in todo:
                 continue

@@ -34,6 +34,7 @@ class Trained:
     seed: int
     method: Method
     hard_label_twin: Callable[[], nn.Module] | None = None
+    initial: Callable[[], nn.Module] | None = None  # the network as it was before training
 
     @cached_property
     def batch_size(self) -> int:
@@ -45,7 +46,7 @@ class Trained:
     def tensors(self, split: Split) -> tuple[Tensor, Tensor]:
         return split.pixels.to(self.device) / 255, split.labels.to(self.device)
 
-    def train(self, count: int) -> tuple[Tensor, Tensor]:
+    def train(self, count: int | None) -> tuple[Tensor, Tensor]:
         return self.tensors(self.division.train_sample(count))
 
     def test(self, count: int | None) -> tuple[Tensor, Tensor]:
@@ -98,7 +99,7 @@ class Measurement:
     def forward_passes(self, data: DataSpec) -> float:
         measure = MEASURES[self.name]
         available = data.train_images if measure.on_training_images else data.test_images
-        return min(self.options.get("images") or data.test_images, available) * measure.passes(**self.options)
+        return min(self.options.get("images") or available, available) * measure.passes(**self.options)
 
 
 def all_metrics() -> list[Metric]:

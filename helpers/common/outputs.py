@@ -1,0 +1,44 @@
+"""A command's folder of results. Only what an earlier command wrote there, and nobody has changed, is ever replaced."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from helpers.common.files import write_atomically
+from helpers.common.terminal import say
+
+MANIFEST = ".robustbook-outputs.json"  # each file's name, and the checksum of what was written
+
+
+def spare_name(path: Path) -> Path:
+    """NAME.replaced-1.csv, or the first such name that is free."""
+    names = (path.with_name(f"{path.stem}.replaced-{number}{path.suffix}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _untouched(folder: Path) -> set[str]:
+    written: dict[str, str] = {}
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        written = dict(json.loads((folder / MANIFEST).read_bytes()))
+    inside = (name for name in written if (folder / name).resolve().is_relative_to(folder.resolve()))
+    return {n for n in inside if (folder / n).is_file() and _checksum((folder / n).read_bytes()) == written[n]}
+
+
+def publish(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """Writes the files, by their names within `folder`, and removes those that only the last command made."""
+    ours = _untouched(folder)
+    for name, content in contents.items():
+        path = folder / name
+        if name not in ours and path.exists() and not (path.is_file() and path.read_bytes() == content):
+            say(f"Moved {path} to {path.rename(spare_name(path))}, since it is not as this command left it.")
+        write_atomically(path, content)
+    for name in ours - contents.keys():
+        (folder / name).unlink()
+    write_atomically(folder / MANIFEST, json.dumps({name: _checksum(each) for name, each in contents.items()}).encode())
