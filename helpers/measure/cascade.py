@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-from pyautoattack.autopgd_base import APGDAttack
-from pyautoattack.square import SquareAttack
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -26,6 +24,17 @@ _silent.disabled = True
 def is_masked(pgd_error: float, worst_error: float) -> bool:
     """Whether PGD understates the error by more than five points."""
     return bool(worst_error - pgd_error > 0.05 + 1e-9)
+
+
+def masking_verdict(pgd_error: float, worst_error: float) -> str:
+    """Masking cannot show where PGD alone leaves five points or fewer for the other attacks to find.
+
+    >>> masking_verdict(0.4, 0.9), masking_verdict(0.4, 0.42), masking_verdict(0.95, 1.0)
+    ('masked', 'not masked', 'untestable')
+    """
+    if not is_masked(pgd_error, 1.0):
+        return "untestable"
+    return "masked" if is_masked(pgd_error, worst_error) else "not masked"
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ def margin_attack(
     APGD normalises its steps, so the plain margin ignores the scale of the logits as DLR does, and needs only two
     classes where DLR needs four.
     """
+    from pyautoattack.autopgd_base import APGDAttack
 
     def advantages(logits: Tensor) -> Tensor:
         return (logits - logits.gather(1, labels[:, None])).scatter(1, labels[:, None], -torch.inf)
@@ -72,6 +82,8 @@ def margin_attack(
 
 def square_attack(classifier: Classifier, ball: Ball, queries: int, images: Tensor, labels: Tensor) -> Tensor:
     """Square Attack (Andriushchenko et al., 2020), which reads only the logits."""
+    from pyautoattack.square import SquareAttack
+
     height, width = images.shape[2:]
     if isinstance(ball, L2Ball) and (height != width or height < 25):
         side = 5 * max(3, -(-max(height, width) // 5))  # its L2 start tiles a square five by five

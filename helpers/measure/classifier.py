@@ -15,7 +15,6 @@ from helpers.common.checks import InputError, check_count, check_labels
 from helpers.measure.borrowing import Slot, borrowed, measuring_device, slots_of, substituted, widened
 from helpers.measure.torch_settings import plain_torch
 from helpers.models import memory
-from helpers.models.shortcuts import shortcuts
 
 BATCH_SIZE = 128
 CACHED_VALUES = 2**16  # input values for each CPU thread: in larger batches, a ResNet's gradients are a third slower
@@ -122,8 +121,7 @@ class Classifier:
 
     def _forward(self, images: Tensor) -> Tensor:
         images = images.to(self.device, self.dtype, copy=True)  # a layer may work in place
-        with shortcuts(images):
-            return logits_of(self.model(images))
+        return logits_of(self.model(images))
 
     @cached_property
     def takes_one_image(self) -> bool:
