@@ -1,6 +1,7 @@
 """Training batches. Each is a function of the seed and its step alone, so training can resume anywhere."""
 
 import functools
+import math
 
 import torch
 from torch import Generator, Tensor
@@ -14,8 +15,14 @@ from helpers.data.dataset import Split, joined
 _CHUNK_VALUES = 3 * 2**19  # batches are prepared several at a time, to spread the cost of small operations
 
 
+def clean_count(size: int, augmented_share: float) -> int:
+    """How many of a batch's images, the first ones, stay as they are."""
+    return math.floor(round(size * (1 - augmented_share), 6))
+
+
 class Batches:
-    """Half of each batch is augmented. With `views`, the whole batch comes clean and then augmented that many times.
+    """The last `augmented_share` of each batch is augmented. With `views` there is no share: the whole batch comes
+    clean, and then augmented that many times.
 
     Labels are class indices, or probabilities if the augmentation changes them.
     """
@@ -29,6 +36,7 @@ class Batches:
         flip: bool,
         crop: bool = True,
         views: int = 0,
+        augmented_share: float = 0.5,
         seed: int,
         device: torch.device,
         classes: int = -1,
@@ -44,6 +52,7 @@ class Batches:
         self.flip = flip
         self.crop = crop  # and without it, no flip either
         self.views = views
+        self.clean = clean_count(self.size, augmented_share)
         self.seed = seed
         self.steps_per_epoch = max(1, len(everything) // self.size)
         values = _CHUNK_VALUES if device.type == "cpu" else 16 * _CHUNK_VALUES
@@ -76,8 +85,9 @@ class Batches:
         with seeding_torch(self.seed, "plugins", chunk, device=images.device):  # for code that ignores `generator`
             if self.views:
                 return torch.cat([images, *self._views(images, labels, generator)], 1), labels
-            half = slice(self.size // 2, None)
-            images[:, half], labels[:, half] = self._augmented(images[:, half], labels[:, half], generator)
+            if self.clean < self.size:
+                part = slice(self.clean, None)
+                images[:, part], labels[:, part] = self._augmented(images[:, part], labels[:, part], generator)
         return images, labels
 
     def _views(self, images: Tensor, labels: Tensor, generator: Generator) -> list[Tensor]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from helpers.models.shortcuts import shortcuts
+from helpers.training.batches import clean_count
 
 JSD_WEIGHT = 12
 
@@ -32,10 +33,11 @@ def _restoring(tensors: list[Tensor]) -> Iterator[None]:
 class Objective:
     smoothing: float = 0.0
     jsd: bool = False  # the batch holds a clean view and then two augmented ones
-    fgsm: float = 0.0  # the L∞ radius at which the second half of each batch is attacked
+    fgsm: float = 0.0  # the L∞ radius at which the last `augmented_share` of each batch is attacked
     sam: float = 0.0  # the L2 radius of the ascent in the weights
     bfloat16: bool = False
     pieces: int = 1  # of a batch, taken in turn to save memory. It is exact if no layer mixes a batch's images
+    augmented_share: float = 0.5
 
     def loss(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         if self.bfloat16:
@@ -48,13 +50,15 @@ class Objective:
         return loss + JSD_WEIGHT * jensen_shannon(logits.view(3, len(labels), -1)) if self.jsd else loss
 
     def attacked(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-        half = len(labels) // 2
-        victims = images[half : len(labels)].clone().requires_grad_()
+        clean = clean_count(len(labels), self.augmented_share)
+        if clean == len(labels):
+            return images
+        victims = images[clean : len(labels)].clone().requires_grad_()
         with _restoring(list(model.buffers())):  # extra passes must not count in BatchNorm's statistics
-            loss = Objective(self.smoothing, bfloat16=self.bfloat16).loss(model, victims, labels[half:])
+            loss = Objective(self.smoothing, bfloat16=self.bfloat16).loss(model, victims, labels[clean:])
             (gradient,) = torch.autograd.grad(loss, victims)
         return torch.cat(
-            [images[:half], (victims.detach() + self.fgsm * gradient.sign()).clamp(0, 1), images[len(labels) :]]
+            [images[:clean], (victims.detach() + self.fgsm * gradient.sign()).clamp(0, 1), images[len(labels) :]]
         )
 
     def _accumulate(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:

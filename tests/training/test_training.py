@@ -45,12 +45,13 @@ def test_the_loop_is_plain_pytorchs_recipe(digits):
     torch.testing.assert_close(model.state_dict(), reference.state_dict(), atol=2e-3, rtol=1e-3)
 
 
-def test_an_epoch_has_each_image_once_and_augments_half_of_each_batch():
+@pytest.mark.parametrize(("share", "count"), [(0, 0), (0.25, 3), (0.5, 5), (0.9, 9), (1, 10)])
+def test_an_epoch_has_each_image_once_and_augments_a_share_of_each_batch(share, count):
     split = Split(torch.zeros(40, 1, 8, 8).byte(), torch.arange(40))
-    batches = Batches([split], augment.get("ball"), batch_size=10, flip=True, seed=0, device=CPU)
+    batches = Batches([split], augment.get("ball"), batch_size=10, flip=True, augmented_share=share, seed=0, device=CPU)
     orders = [torch.cat([batches[step][1] for step in steps]) for steps in (range(4), range(4, 8))]
     assert all(sorted(order.tolist()) == list(range(40)) for order in orders) and not torch.equal(*orders)
-    assert batches[2][0].flatten(1).any(1).tolist() == [False] * 5 + [True] * 5
+    assert batches[2][0].flatten(1).any(1).tolist() == [False] * (10 - count) + [True] * count
 
 
 @pytest.mark.parametrize(
@@ -80,10 +81,14 @@ def test_jensen_shannon():
     assert float(jensen_shannon(logits)) == pytest.approx(rel_entr(p, p.mean(0)).sum(2).mean(), rel=1e-5)
 
 
-def test_fgsm_moves_half_the_batch_against_a_linear_model():
+@pytest.mark.parametrize(("share", "clean"), [(0, 4), (0.5, 2), (1, 0)])
+def test_fgsm_moves_a_share_of_the_batch_against_a_linear_model(share, clean):
     model, images = nn.Sequential(nn.Flatten(), nn.Linear(4, 2)), torch.full((4, 1, 2, 2), 0.5)
-    change = (Objective(fgsm=0.1).attacked(model, images, torch.zeros(4).long()) - images).flatten(1)
-    assert not change[:2].any() and torch.allclose(change[2:], 0.1 * (model[1].weight[1] - model[1].weight[0]).sign())
+    change = (
+        Objective(fgsm=0.1, augmented_share=share).attacked(model, images, torch.zeros(4).long()) - images
+    ).flatten(1)
+    assert not change[:clean].any()
+    assert torch.allclose(change[clean:], 0.1 * (model[1].weight[1] - model[1].weight[0]).sign())
 
 
 def test_sam_takes_the_gradient_from_uphill_and_counts_each_batch_once():
