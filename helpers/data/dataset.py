@@ -18,8 +18,12 @@ class DataWarning(UserWarning):
     """The data has loaded, but may not be what its owner meant."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)
+class Shrunk(UserWarning):
+    """Images were reduced to a size that their owner did not name. `load` puts it in the summary."""
+
+
+def warn(message: str, kind: type[Warning] = DataWarning) -> None:
+    warnings.warn(message, kind, stacklevel=2)
 
 
 def abridged(names: Sequence[str], most: int = 12) -> str:
@@ -85,6 +89,8 @@ class Dataset:
     parts: dict[str, Split] = field(repr=False)
     layout: str = ""  # how the images were arranged at their source
     split_on_load: bool = False
+    shrunk: str = ""  # from what size to what, if the images were reduced unasked
+    warnings: tuple[str, ...] = ()
 
     @property
     def leaves_one_out(self) -> bool:
@@ -143,7 +149,7 @@ class Dataset:
             f"{sum(map(len, pixels)):,} images: {counts}",
             f"Pixels: {width} × {height}, {'grey' if channels == 1 else 'RGB'}, from {low} to {high} of 255",
         ]
-        return "\n".join(lines)
+        return "\n".join([*lines, self.shrunk]).rstrip()
 
     def tensors(self) -> dict[str, Tensor]:
         return {

@@ -4,7 +4,7 @@ import math
 import os
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from helpers.common.checks import InputError
 from helpers.common.terminal import progress
+from helpers.data.dataset import Shrunk, warn
 from helpers.data.levels import integer_white, to_bytes
 
 SUFFIXES = (
@@ -28,28 +29,29 @@ LARGEST_GUESSED_SIDE = 224
 SMALLER = "Load it smaller, with size=64 in data.load or image_size in a study, or use fewer images."
 
 
+Transform = Callable[[Image.Image], Image.Image]
+
+
 @dataclass(frozen=True)
 class Sizing:
-    """Resize to a square of side `exact`, or of side `largest` if the images exceed it.
-
-    With `crop`, the short side is resized to `exact / crop` and the centre is taken, as in timm's evaluation.
-    """
+    """Apply `transform`, then resize to a square of side `exact`, or of side `largest` if the images exceed it."""
 
     exact: int | None = None
     largest: int | None = None
-    crop: float | None = None
+    transform: Transform | None = None
 
     def of(self, height: int, width: int) -> tuple[int, int]:
         side = self.exact or (self.largest if self.largest and max(height, width) > self.largest else None)
         return (side, side) if side else (height, width)
 
-    def apply(self, picture: Image.Image, height: int, width: int) -> Image.Image:
-        if not self.crop:
-            return picture.resize((width, height), Image.Resampling.BILINEAR)
-        from torchvision.transforms import InterpolationMode, functional
-
-        enlarged = functional.resize(picture, math.floor(height / self.crop), InterpolationMode.BICUBIC)
-        return functional.center_crop(enlarged, [height, width])
+    def apply(self, picture: Image.Image) -> Image.Image:
+        """The steps that do not depend on the other pictures."""
+        if self.transform:
+            result = self.transform(picture.convert("RGB"))
+            if not isinstance(result, Image.Image):
+                raise InputError(f"transform must return a PIL image, not {type(result).__name__}. Leave ToTensor out.")
+            picture = result.convert("L" if picture.mode == "L" and _is_colourless(result) else "RGB")
+        return picture.resize((self.exact, self.exact), Image.Resampling.BILINEAR) if self.exact else picture
 
 
 NATIVE = Sizing()
@@ -98,10 +100,14 @@ def _opened(path: str) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read the image {path} ({error}). Repair, convert or remove it.") from error
 
 
+def _is_colourless(picture: Image.Image) -> bool:
+    colours = np.asarray(picture.convert("RGB"))
+    return bool((colours == colours[..., :1]).all())
+
+
 def _is_grey(picture: Image.Image) -> bool:
     if picture.mode in ("P", "RGBA"):  # often a grey picture that an editor saved again
-        colours = np.asarray(picture.convert("RGB"))
-        return bool((colours == colours[..., :1]).all())
+        return _is_colourless(picture)
     return picture.mode in GREY_MODES
 
 
@@ -141,14 +147,31 @@ def _read(path: str, white: int) -> Image.Image:
     return Image.fromarray(to_bytes(np.asarray(picture), path, white))
 
 
+def _target(sizes: Sequence[tuple[int, int]], sizing: Sizing) -> tuple[int, int]:
+    height, width = sizing.of(*_common_size(sizes))
+    if not sizing.exact and (larger := [size for size in sizes if size[0] > height or size[1] > width]):
+        tall, wide = max(larger, key=math.prod)
+        which = "the images from" if len(set(sizes)) == 1 else f"{len(larger):,} of {len(sizes):,} images from up to"
+        cure = "To choose their size, set image_size in a study or an audit, or size in data.load."
+        warn(f"Shrunk {which} {wide} × {tall} to {width} × {height}. {cure}", Shrunk)
+    return height, width
+
+
 def stacked(pictures: Iterable[Image.Image], sizes: Sequence[tuple[int, int]], grey: bool, sizing: Sizing) -> Tensor:
     """uint8 (N, C, H, W), from pictures of the given heights and widths."""
-    height, width = sizing.of(*_common_size(sizes))
+    if sizing.transform:  # only its results tell their size and colour
+        results = map(sizing.apply, pictures)
+        first = next(results)
+        check_memory(f"{len(sizes):,} images of {first.width} × {first.height}", len(sizes) * len(first.tobytes()))
+        pictures = [first, *results]
+        sizes = [picture.size[::-1] for picture in pictures]
+        grey = all(picture.mode == "L" for picture in pictures)
+    height, width = _target(sizes, sizing)
     shape = (len(sizes), 1 if grey else 3, height, width)
     check_memory(f"{len(sizes):,} images of {width} × {height}", math.prod(shape))
     pixels = np.empty(shape, np.uint8)
     for row, picture in enumerate(pictures):
-        picture = sizing.apply(picture.convert("L" if grey else "RGB"), height, width)
+        picture = picture.convert("L" if grey else "RGB").resize((width, height), Image.Resampling.BILINEAR)
         pixels[row] = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
     return torch.from_numpy(pixels)
 
@@ -166,10 +189,10 @@ def decode(paths: Sequence[str], sizing: Sizing = NATIVE, *, crop: bool = False)
 
 def resized(pixels: Tensor, sizing: Sizing) -> Tensor:
     count, channels, *size = pixels.shape
-    if sizing.crop:  # through Pillow, whose bicubic filter pretrained models were scored with
+    if sizing.transform:
         pictures = (Image.fromarray(image.permute(1, 2, 0).squeeze(2).numpy()) for image in pixels)
         return stacked(pictures, [(size[0], size[1])] * count, channels == 1, sizing)
-    height, width = sizing.of(*size)
+    height, width = _target([(size[0], size[1])], sizing)
     if [height, width] == size:
         return pixels
     check_memory(f"{count:,} images of {width} × {height}", count * channels * height * width)

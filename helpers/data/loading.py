@@ -1,25 +1,27 @@
 """From a name, a path or a torch Dataset to a data set."""
 
+import math
 import warnings
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from torch.utils.data import Dataset as TorchDataset
 
+from helpers.common import callables
 from helpers.common.cache import Content, cached, stamps
 from helpers.common.checks import InputError, check_count, check_number, unknown
 from helpers.common.files import printable
 from helpers.common.terminal import say
 from helpers.data import arrays, catalogue, cifar, downloads, embedded, folders
-from helpers.data.dataset import Dataset, DataWarning, Split
+from helpers.data.dataset import Dataset, DataWarning, Shrunk, Split
 from helpers.data.doubts import doubts
-from helpers.data.image_files import Sizing, subfolders, tolerating_truncation
+from helpers.data.image_files import Sizing, Transform, subfolders, tolerating_truncation
 from helpers.data.torch_datasets import read_torch_dataset
 
 NAMES = tuple(catalogue.DATASETS)
-READER_VERSION = 2  # raised whenever the same files would be read otherwise, so that the cache starts afresh
+READER_VERSION = 3  # raised whenever the same files would be read otherwise, so that the cache starts afresh
 
 Reader = Callable[[Sizing], Dataset]
 
@@ -45,14 +47,21 @@ def is_at_hand(source: str) -> bool:
     return archive is None or downloads.find(*archive.folders) is not None
 
 
-def _sizing(size: int | None, max_size: int | None, crop: float | None) -> Sizing:
-    if crop is not None and size is None:
+def _cropping(size: int | None, crop: float) -> Transform:
+    from torchvision.transforms import CenterCrop, Compose, InterpolationMode, Resize
+
+    if size is None:
         raise InputError("crop needs a size to crop to, such as size=224.")
-    return Sizing(
-        None if size is None else check_count("size", size, 8),
-        None if max_size is None else check_count("max_size", max_size, 8),
-        None if crop is None else check_number("crop", crop, 0.1, 2),
-    )
+    enlarged = math.floor(size / check_number("crop", crop, 0.1, 2))
+    return Compose([Resize(enlarged, InterpolationMode.BICUBIC), CenterCrop(size)])
+
+
+def _sizing(size: int | None, max_size: int | None, crop: float | None, transform: Transform | None) -> Sizing:
+    if transform is not None and (crop is not None or not callable(transform)):
+        raise InputError("transform must be a function from a PIL image to another, and takes the place of crop.")
+    size = None if size is None else check_count("size", size, 8)
+    max_size = None if max_size is None else check_count("max_size", max_size, 8)
+    return Sizing(size, max_size, transform if crop is None else _cropping(size, crop))
 
 
 def _reader(path: Path) -> tuple[object, Reader]:
@@ -66,34 +75,37 @@ def _reader(path: Path) -> tuple[object, Reader]:
     return [stamps(listing.paths), listing.layout, listing.parts, listing.strays], listing.read
 
 
-def _read(read: Reader, sizing: Sizing) -> tuple[Dataset, list[str]]:
-    """The data set, and the warnings that go with it."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
+def _read(read: Reader, sizing: Sizing) -> Dataset:
+    """The data set, with what was said while it was read."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
         dataset = read(sizing)
-    messages = [str(each.message) for each in caught if each.category is DataWarning]
-    return dataset, list(dict.fromkeys([*messages, *doubts(dataset)]))
+    shrunk = next((str(each.message) for each in caught if each.category is Shrunk), "")
+    messages = [*(str(each.message) for each in caught if each.category is DataWarning), *doubts(dataset)]
+    return replace(dataset, shrunk=shrunk, warnings=tuple(dict.fromkeys(map(printable, messages))))
 
 
-def _read_once(identity: object, read: Reader, sizing: Sizing) -> tuple[Dataset, list[str]]:
+def _read_once(identity: object, read: Reader, sizing: Sizing) -> Dataset:
     def decode() -> Content:
-        dataset, messages = _read(read, sizing)
-        fields = {"classes": dataset.classes, "layout": dataset.layout, "split_on_load": dataset.split_on_load}
-        return dataset.tensors(), {"fields": fields, "parts": list(dataset.parts), "warnings": messages}
+        dataset = _read(read, sizing)
+        fields = {name: getattr(dataset, name) for name in ("classes", "layout", "split_on_load", "shrunk")}
+        return dataset.tensors(), {"fields": fields, "parts": list(dataset.parts), "warnings": dataset.warnings}
 
-    tensors, info = cached([READER_VERSION, identity, astuple(sizing)], decode)
+    transform = sizing.transform and callables.fingerprint(sizing.transform)
+    tensors, info = cached([READER_VERSION, identity, sizing.exact, sizing.largest, transform], decode)
     parts = {name: Split(tensors[f"{name}/pixels"], tensors[f"{name}/labels"]) for name in info["parts"]}
-    return Dataset(parts=parts, **info["fields"]), info["warnings"]
+    return Dataset(parts=parts, warnings=tuple(info["warnings"]), **info["fields"])
 
 
 def _published(name: str, sizing: Sizing) -> Dataset:
-    archive = catalogue.entry(name).archive
-    if archive is None:
-        return _read_once(name, embedded.digits, sizing)[0]
+    entry = catalogue.entry(name)
+    if not (sizing.largest or sizing.transform):
+        sizing = replace(sizing, largest=entry.largest_side)
+    if (archive := entry.archive) is None:
+        return _read_once(name, embedded.digits, sizing)
     path = downloads.obtain(archive)
     # DomainBed's archives hold a few truncated files, which its protocol reads as far as they go.
     with tolerating_truncation(archive.md5 is None):
-        dataset, _ = _read_once(*_reader(path), sizing)
+        dataset = _read_once(*_reader(path), sizing)
     if (count := sum(map(len, dataset.parts.values()))) != archive.images:
         raise InputError(
             f"{path} holds {count:,} images, but {name} has {archive.images:,}. "
@@ -108,6 +120,7 @@ def load(
     size: int | None = None,
     max_size: int | None = None,
     crop: float | None = None,
+    transform: Transform | None = None,
     quiet: bool = False,
 ) -> Dataset:
     """A data set with `.train` and `.test` (each with `.images` and `.labels`), `.classes` and `.domains`.
@@ -116,28 +129,32 @@ def load(
     a torch Dataset. The first N images of any split are a fair sample, with the classes in proportion.
 
     `size` resizes every image to a square, and `max_size` does so only if they are larger. With `crop`, the short side
-    is resized to `size / crop` and the centre is taken, as in timm's evaluation. For your own data, it prints
-    `.summary` and gives a `DataWarning` for whatever is suspect, unless `quiet`.
+    is resized to `size / crop` and the centre is taken, as in timm's evaluation. `transform` takes the place of
+    `crop`: it is given each picture at its full size, as an RGB PIL image, and returns another.
+
+    For your own data, it prints `.summary` and gives a `DataWarning` for each of `.warnings`, unless `quiet`.
 
     >>> from helpers import data
     >>> data.load("mnist5k").test
     Split(1000 × 1 × 28 × 28)
     """
+    sizing = _sizing(size, max_size, crop, transform)
     if isinstance(source, TorchDataset):
         title = type(source).__name__
-        dataset, messages = _read(partial(read_torch_dataset, source), _sizing(size, max_size, crop))
+        dataset = _read(partial(read_torch_dataset, source), sizing)
+    elif (title := canonical(source)) in NAMES:
+        dataset = _published(title, sizing)
+        if dataset.shrunk and not quiet:
+            say(f"{title}: {dataset.shrunk}")
+        return replace(dataset, warnings=())  # its flaws are not the user's to mend
     else:
-        title = canonical(source)
-        sizing = _sizing(size, catalogue.entry(title).largest_side if max_size is None else max_size, crop)
-        if title in NAMES:
-            return _published(title, sizing)
         try:
-            dataset, messages = _read_once(*_reader(Path(title)), sizing)
+            dataset = _read_once(*_reader(Path(title)), sizing)
         except InputError as error:
             error.args = (printable(str(error)),)
             raise
     if not quiet:
         say(printable(f"Read {title}\n{dataset.summary}"))
-        for message in messages:
-            warnings.warn(printable(message), DataWarning, stacklevel=2)
+        for message in dataset.warnings:
+            warnings.warn(message, DataWarning, stacklevel=2)
     return dataset

@@ -1,6 +1,7 @@
 """A torch Dataset, read once into memory."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.utils import data
 from helpers.common.checks import InputError
 from helpers.common.terminal import progress
 from helpers.data.dataset import Dataset, assemble
-from helpers.data.image_files import NATIVE, Sizing, check_memory, flattened, is_deep, stacked
+from helpers.data.image_files import Sizing, check_memory, flattened, is_deep, stacked
 from helpers.data.labels import indexed, one_each
 from helpers.data.levels import integer_white, to_bytes
 
@@ -81,10 +82,6 @@ def _class_names(source: object) -> Any:
 
 def read_torch_dataset(source: data.Dataset, sizing: Sizing) -> Dataset:
     name = type(source).__name__
-
-    def sized(picture: Image.Image) -> Image.Image:
-        return sizing.apply(picture, sizing.exact, sizing.exact) if sizing.exact else picture
-
     images = []
     labels = []
     size = 0
@@ -92,7 +89,7 @@ def read_torch_dataset(source: data.Dataset, sizing: Sizing) -> Dataset:
         torch.default_generator.manual_seed(0)  # random transforms then give the same images every time
         for image, label in _examples(source, name):
             plain = _plain(image, name)
-            images.append(sized(plain) if isinstance(plain, Image.Image) else plain)  # large ones shrink at once
+            images.append(sizing.apply(plain) if isinstance(plain, Image.Image) else plain)  # large ones shrink at once
             labels.append(label)
             size += np.asarray(images[-1]).nbytes
             if len(images) % 100 == 0:
@@ -101,13 +98,13 @@ def read_torch_dataset(source: data.Dataset, sizing: Sizing) -> Dataset:
         raise InputError(f"{name} has no images.")
     white = integer_white(max((int(image.max()) for image in images if isinstance(image, np.ndarray)), default=0))
     pictures = [
-        sized(Image.fromarray(to_bytes(image, f"an image of {name}", white)))
+        sizing.apply(Image.fromarray(to_bytes(image, f"an image of {name}", white)))
         if isinstance(image, np.ndarray)
         else image
         for image in images
     ]
     grey = all(picture.mode == "L" for picture in pictures)
-    pixels = stacked(pictures, [picture.size[::-1] for picture in pictures], grey, NATIVE if sizing.exact else sizing)
+    pixels = stacked(pictures, [picture.size[::-1] for picture in pictures], grey, replace(sizing, transform=None))
     answers = np.concatenate(labels)
     names = _class_names(source)
     if names is None and answers.dtype.kind in "ui" and answers.max() < MOST_CLASSES:

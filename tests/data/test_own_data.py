@@ -115,10 +115,11 @@ def test_a_stray_picture_is_skipped_and_named(tmp_path, folders, stray):
 )
 def test_warnings_come_from_the_cache_too_unless_quiet(tmp_path, capsys, folders, message):
     write(tmp_path, folders)
-    data.load(tmp_path, quiet=True)
+    kept = data.load(tmp_path, quiet=True).warnings
     assert not capsys.readouterr().err
-    with pytest.warns(DataWarning, match=message):
+    with pytest.warns(DataWarning, match=message) as given:
         data.load(tmp_path)
+    assert kept == tuple(str(each.message) for each in given)
 
 
 @pytest.mark.parametrize(
@@ -298,20 +299,48 @@ def test_faulty_torch_datasets(source, message):
         data.load(source)
 
 
-@pytest.mark.parametrize("shape", [(40, 61), (24, 24)])
-def test_crop_is_timms_evaluation(tmp_path, shape):
-    from timm.data import create_transform
-
-    pixels = photographs(4, *shape)
+def three_sources(root, pixels):
     pictures = list(map(to_pillow, pixels))
     for number, picture in enumerate(pictures):
-        (tmp_path / "set" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
-        picture.save(tmp_path / "set" / "ab"[number % 2] / f"{number}.png")
-    np.savez(tmp_path / "set.npz", images=pixels.numpy(), labels=LABELS[:4])
-    transform = create_transform(24, crop_pct=0.875, interpolation="bicubic", normalize=False)
-    expected = sorted(transform(picture).tolist() for picture in pictures)
-    for source in (tmp_path / "set", tmp_path / "set.npz", Pairs(zip(pictures, LABELS, strict=False))):
-        assert sorted(data.load(source, size=24).everything.pixels.tolist()) != expected
-        assert sorted(data.load(source, size=24, crop=0.875).everything.pixels.tolist()) == expected
-    with pytest.raises(ValueError, match="crop needs a size"):
-        data.load(tmp_path / "set", crop=0.9)
+        (root / "set" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        picture.save(root / "set" / "ab"[number % 2] / f"{number}.png")
+    np.savez(root / "set.npz", images=pixels.numpy(), labels=LABELS[: len(pixels)])
+    return root / "set", root / "set.npz", Pairs(zip(pictures, LABELS, strict=False))
+
+
+@pytest.mark.parametrize(("channels", "height", "width"), [(3, 40, 61), (1, 24, 30)])
+def test_crop_and_transform_give_timms_evaluation(tmp_path, channels, height, width):
+    from timm.data import create_transform
+    from torchvision.transforms import Compose
+
+    pixels = photographs(4, height, width)[:, :channels]
+    sources = three_sources(tmp_path, pixels)
+    for mode in ("center", "squash", "border"):
+        timms = create_transform(24, crop_pct=0.875, crop_mode=mode, interpolation="bicubic", normalize=False)
+        expected = sorted(timms(to_pillow(image).convert("RGB")).tolist() for image in pixels)
+        options = {"size": 24, "crop": 0.875} if mode == "center" else {"transform": Compose(timms.transforms[:-1])}
+        for source in sources:
+            found = data.load(source, **options).everything.pixels
+            assert sorted(found.expand(-1, 3, -1, -1).tolist()) == expected
+            assert mode == "border" or found.shape[1] == channels
+    for options in ({"crop": 0.9}, {"transform": timms}):
+        with pytest.raises(ValueError, match=r"needs a size|must return a PIL image"):
+            data.load(sources[0], **options)
+
+
+def test_the_cache_tells_transforms_apart_by_what_they_do(tmp_path):
+    def resizing(side):
+        return lambda picture: picture.resize((side, side))
+
+    write(tmp_path, "ab")
+    assert [data.load(tmp_path, transform=resizing(side)).shape[1] for side in (9, 10, 9)] == [9, 10, 9]
+
+
+def test_shrinking_is_told_unless_the_size_was_asked_for(tmp_path, capsys):
+    for source in three_sources(tmp_path, photographs(4, 20, 30)):
+        for _ in ("read", "cached"):
+            data.load(source, max_size=16)
+            assert "30 × 20 to 16 × 16" in capsys.readouterr().err
+        assert not any(data.load(source, **options).shrunk for options in ({}, {"size": 16}, {"max_size": 30}))
+    Image.new("RGB", (50, 40)).save(tmp_path / "set" / "a" / "large.png")
+    assert "1 of 5 images from up to 50 × 40 to 30 × 20" in data.load(tmp_path / "set").summary
