@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from helpers.common.checks import InputError, unknown
 from helpers.common.files import read_text
-from helpers.measure.classifier import logits_of
+from helpers.models.outputs import logits_of
 from helpers.study.settings import as_list
 
 IMAGENET_CLASSES = 1000
@@ -27,7 +27,7 @@ class Mapped(nn.Module):
         self.training = model.training
 
     def forward(self, images: Tensor) -> Tensor:
-        logits = logits_of(self.model(images))
+        logits = logits_of(self.model(images), len(images))
         return torch.stack([logits[:, group].logsumexp(1) for group in self.groups], 1)
 
 

@@ -1,8 +1,7 @@
 """A borrowed model and the examples that it is measured on."""
 
 import itertools
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +14,7 @@ from helpers.common.checks import InputError, check_count, check_labels
 from helpers.measure.borrowing import Slot, borrowed, measuring_device, slots_of, substituted, widened
 from helpers.measure.torch_settings import plain_torch
 from helpers.models import memory
+from helpers.models.outputs import logits_of
 
 BATCH_SIZE = 128
 CACHED_VALUES = 2**16  # input values for each CPU thread: in larger batches, a ResNet's gradients are a third slower
@@ -23,29 +23,6 @@ LARGEST_BATCH = 4096
 # A derivative's peak memory, as a multiple of what the forward pass keeps for it. WRN-40-2's are 1.2 and 6.4.
 FIRST_ORDER = 2
 SECOND_ORDER = 8
-
-
-def logits_of(output: object) -> Tensor:
-    """The logits in a model's output: itself, its entry or attribute `logits`, its only matrix, or a tuple's first.
-
-    >>> logits_of({"features": torch.zeros(1, 8), "logits": torch.ones(1, 2)})
-    tensor([[1., 1.]])
-    """
-    if isinstance(output, Tensor):
-        return output
-    named = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
-    if isinstance(named, Tensor):
-        return named
-    entries = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
-    parts = output if isinstance(output, tuple | list) else entries.values()
-    matrices = [part for part in parts if isinstance(part, Tensor) and part.ndim == 2]
-    if not matrices or (len(matrices) > 1 and parts is not output):
-        found = type(output).__name__ + (f" of {', '.join(map(str, entries))}" if entries else "")
-        raise InputError(f"The model must return a tensor of logits, alone, first or named 'logits', not a {found}.")
-    if any(1 < other.shape[1] < matrices[0].shape[1] for other in matrices):
-        message = f"Taking the model's first output, of {matrices[0].shape[1]} columns, as its logits."
-        warnings.warn(f"{message} If those are features, return the logits first.", stacklevel=1)
-    return matrices[0]
 
 
 def _first_float(model: nn.Module, images: Tensor) -> Tensor:
@@ -60,6 +37,7 @@ class Classifier:
     images: Tensor
     labels: Tensor
     batch_size: int
+    temperature: float = 1.0  # divides the logits
 
     @cached_property
     def device(self) -> torch.device:
@@ -121,7 +99,8 @@ class Classifier:
 
     def _forward(self, images: Tensor) -> Tensor:
         images = images.to(self.device, self.dtype, copy=True)  # a layer may work in place
-        return logits_of(self.model(images))
+        logits = logits_of(self.model(images), len(images))
+        return logits if self.temperature == 1 else logits / self.temperature
 
     @cached_property
     def takes_one_image(self) -> bool:
@@ -146,6 +125,11 @@ class Classifier:
 
     def batches(self, size: int | None = None) -> Iterator[tuple[Tensor, Tensor]]:
         return map(self.batch, torch.arange(len(self.labels)).split(size or self.batch_size))
+
+    @torch.no_grad()
+    def all_logits(self) -> Tensor:
+        """Of every image, on the CPU."""
+        return torch.cat([self.logits(images) for images, _ in self.batches(self.forward_batch)]).cpu()
 
     @torch.no_grad()
     def losses(self, theta: Tensor, rows: Tensor | None = None) -> Tensor:

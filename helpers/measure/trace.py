@@ -6,10 +6,11 @@ With logits z(θ), probabilities p and J = ∂z/∂θ, one example's Hessian is
 
 The first sum's trace is a sum of squared gradients. The second has a zero diagonal wherever the logits are piecewise
 linear in a weight, as they are in a ReLU network, so it is sampled only over the weights where they are not.
+The adaptive trace, Σ θᵢ² Hᵢᵢ, is the same with each derivative scaled by its weight.
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import torch
@@ -28,25 +29,29 @@ EXACT_CLASSES = 16  # up to this many, each class has a backward pass of its own
 CLASS_GROUPS = 4  # beyond that, they share this many
 GRADIENT_BYTES = 2**26  # of per-example gradients at once, on a CPU
 
-
-def _squared_norm(parts: Iterable[Tensor]) -> Tensor:
-    return torch.stack([torch.linalg.vector_norm(part) for part in parts]).double().square().sum()
+Scale = dict[str, Tensor] | None  # a factor for each weight, or 1 for all
 
 
-def _squared_gradients(classifier: Classifier, images: Tensor, directions: Tensor) -> Tensor:
-    """Σ‖Jᵀd‖² over each example's directions (N, K, classes)."""
+def _squared_norms(parts: Iterable[tuple[str, Tensor]], scales: Sequence[Scale]) -> Tensor:
+    """‖scale ⊙ gradient‖² for each scale."""
+    norms = [[torch.linalg.vector_norm(part if s is None else part * s[name]) for s in scales] for name, part in parts]
+    return torch.stack(list(map(torch.stack, norms))).double().square().sum(0)
+
+
+def _squared_gradients(classifier: Classifier, images: Tensor, directions: Tensor, scales: Sequence[Scale]) -> Tensor:
+    """Σ‖scale ⊙ Jᵀd‖² over each example's directions (N, K, classes), shaped (N, scales)."""
 
     def of_example(image: Tensor, own: Tensor) -> Tensor:
         weights = {name: weight.detach() for name, weight in classifier.parameters.items()}
         pull_back = torch.func.vjp(lambda weights: classifier.logits(image[None], weights)[0], weights)[1]
-        return torch.stack([_squared_norm(pull_back(direction)[0].values()) for direction in own]).sum()
+        return torch.stack([_squared_norms(pull_back(direction)[0].items(), scales) for direction in own]).sum(0)
 
     def of_example_unbatched(image: Tensor, own: Tensor) -> Tensor:
         leaves = classifier.leaves()
         logits = classifier.logits(image[None], leaves)[0]
         inputs = list(leaves.values())
         gradients = (torch.autograd.grad(logits, inputs, d, retain_graph=True, materialize_grads=True) for d in own)
-        return torch.stack(list(map(_squared_norm, gradients))).sum()
+        return torch.stack([_squared_norms(zip(leaves, parts, strict=True), scales) for parts in gradients]).sum(0)
 
     device = classifier.device
     room = GRADIENT_BYTES if device.type == "cpu" else memory.for_measuring(device) // 4
@@ -72,14 +77,16 @@ def _directions(p: Tensor, generator: Generator) -> Tensor:
     return amplitudes - amplitudes.sum(2, keepdim=True) * p[:, None]
 
 
-def gauss_newton_trace(classifier: Classifier, sample: Sample, generator: Generator) -> Tensor:
-    """Each image's term."""
+def gauss_newton_traces(
+    classifier: Classifier, sample: Sample, generator: Generator, scales: Sequence[Scale] = (None,)
+) -> list[Tensor]:
+    """Each image's term, for each scale. They share the gradients, which are nearly all of the work."""
     terms = []
     for images, _ in map(classifier.batch, sample.rows.split(classifier.small_batch)):
         with torch.no_grad():
             p = classifier.logits(images).double().softmax(1)
-        terms.append(_squared_gradients(classifier, images, _directions(p, generator).to(classifier.dtype)))
-    return sample.per_image(torch.cat(terms))
+        terms.append(_squared_gradients(classifier, images, _directions(p, generator).to(classifier.dtype), scales))
+    return list(map(sample.per_image, torch.cat(terms).T))
 
 
 def curved_weights(classifier: Classifier, generator: Generator) -> Tensor:
@@ -109,16 +116,16 @@ def _linearised(logits: Tensor, labels: Tensor) -> Tensor:
     return ((logits.detach().double().softmax(1) - F.one_hot(labels, logits.shape[1])) * logits).sum(1)
 
 
-def hessian_trace(classifier: Classifier, sample: Sample, generator: Generator, probes: int = 300) -> Estimate:
-    """Exact on the sample for piecewise-linear networks of up to 16 classes.
+def with_remainder(
+    main: Tensor, classifier: Classifier, sample: Sample, mask: Tensor, generator: Generator, probes: int = 300
+) -> Estimate:
+    """Adds the remainder's Σ maskᵢ² Hᵢᵢ to the Gauss-Newton terms `main`. A few weights are taken one by one.
 
     Otherwise it probes until their error is 0.3 %, or a fifth of the error from the images, or `probes` are spent.
     """
-    main = gauss_newton_trace(classifier, sample, generator)
-    mask = curved_weights(classifier, generator)
     remainder = Hessian(classifier, sample, _linearised)
     if mask.count_nonzero() <= probes:
-        units = (F.one_hot(index, len(mask)).to(mask) for index in mask.nonzero()[:, 0])
+        units = (F.one_hot(index, len(mask)) * mask for index in mask.nonzero()[:, 0])
         return Estimate(sum(map(remainder.curvatures, units), main))
     draws = [main + probe(remainder, generator, mask) for _ in range(4)]
     while True:

@@ -14,11 +14,8 @@ from torch import nn
 
 from helpers import data, measure, models
 from helpers.common import plugins
-from helpers.measure import hessian, trace
-from helpers.measure.classifier import evaluating
-from helpers.measure.sampling import Sample
 from tests.benchmarks.timing import best_seconds, line, timed
-from tests.support import generator, trained
+from tests.support import trained
 
 
 @functools.cache
@@ -65,15 +62,14 @@ def flatness(options):
     model = chosen_model(options)
     sample = data.load(options.data).train[: 4 if options.tiny else 100]
 
-    def ours():
-        whole = Sample.whole(len(sample))
-        with evaluating(model, sample.images, sample.labels) as classifier:
-            largest = hessian.largest_eigenvalue(hessian.Hessian(classifier), whole, generator())
-            return largest.value, trace.hessian_trace(classifier, whole, generator()).value
-
-    seconds, (largest, exact) = timed(ours)
+    take = functools.partial(measure.flatness, model, sample.images, sample.labels, draws=4 if options.tiny else 100)
+    take(only="trace", budget=8)  # compiles any kernel
+    alone, everything = best_seconds(functools.partial(take, only="trace"), take, rounds=1)
+    yield line("the trace alone, as a share of all the measures", alone / everything, "< 0.33×")
+    seconds, found = timed(lambda: take(only=["lambda_max", "trace"]))
+    largest, exact = found.lambda_max, found.trace
     yield f"λ_max {largest:.2f} and trace {exact:.2f} of {options.model or 'the digit model'} in {seconds:.1f} s"
-    for name, peer, target in (("PyHessian", _pyhessian, "10×"), ("curvlinops", _curvlinops, "1×")):
+    for name, peer, target in (("PyHessian", _pyhessian, "10×"), ("curvlinops", _curvlinops, "10×")):
         with warnings.catch_warnings(action="ignore"):
             theirs, detail = peer(model, sample.images, sample.labels, exact, options.tiny)
         yield line(f"λ_max and trace, against {name}", theirs / seconds, target, detail)

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from helpers import measure
-from helpers.measure.classifier import logits_of
+from helpers.models.outputs import logits_of
 from tests.support import generator
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
@@ -307,12 +307,12 @@ def test_where_logits_are_found():
         SimpleNamespace(features=features, logits=logits),
         SimpleNamespace(scores=logits),
     ]
-    assert all(logits_of(output) is logits for output in outputs)
+    assert all(logits_of(output, 2) is logits for output in outputs)
     with pytest.warns(UserWarning, match="return the logits first"):
-        logits_of((features, logits))
+        logits_of((features, logits), 2)
     for output in (None, {"coarse": logits, "fine": features}):
         with pytest.raises(ValueError, match="named 'logits'"):
-            logits_of(output)
+            logits_of(output, 2)
 
 
 @pytest.mark.filterwarnings("error")

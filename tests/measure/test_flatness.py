@@ -3,14 +3,17 @@ import math
 
 import pytest
 import torch
+from scipy.optimize import bisect
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.data import DataLoader, TensorDataset
 
 from helpers import augment, measure, models
 from helpers.measure import hessian, surface, trace
 from helpers.measure.classifier import evaluating
 from helpers.measure.coverage import coverage, directions
 from helpers.measure.sampling import Sample
+from helpers.models.networks import Tempered
 from helpers.models.rescale import rescaled
 from tests.support import generator
 
@@ -91,7 +94,11 @@ def test_against_the_dense_float64_hessian(name, batch_size):
     model = NETWORKS[name]()
     images, labels = examples()
     dense = dense_hessian(model, images, labels)
-    found = measure.flatness(model, images, labels, draws=4, batch_size=batch_size)
+    only = ["lambda_max", "trace", "adaptive_trace", "weight_norm"]
+    found = measure.flatness(model, images, labels, only=only, batch_size=batch_size)
+    theta = nn.utils.parameters_to_vector(model.parameters()).detach().double()
+    assert found.weight_norm == pytest.approx(float(theta.norm()))
+    assert found.adaptive_trace == pytest.approx(float(dense.diag() @ theta**2), rel=2e-3)
     assert found.lambda_max == pytest.approx(float(torch.linalg.eigvalsh(dense)[-1]), rel=2e-3)
     assert found.trace == pytest.approx(float(dense.trace()), rel=2e-3)
     assert found.monte_carlo_error["trace"] == 0
@@ -99,17 +106,77 @@ def test_against_the_dense_float64_hessian(name, batch_size):
 
 def test_a_probed_trace_is_within_its_monte_carlo_error():
     problem = mlp(nn.Tanh(), width=80), *examples()
-    found = measure.flatness(*problem, draws=4)
-    error = found.monte_carlo_error["trace"]
-    assert 0 < error < 0.01 * found.trace
-    assert found.trace == pytest.approx(float(dense_hessian(*problem).trace()), abs=4 * error)
+    found = measure.flatness(*problem, only=["trace", "adaptive_trace"])
+    diagonal, theta = dense_hessian(*problem).diag(), loss_function(*problem)[1]
+    for name, exact in {"trace": diagonal.sum(), "adaptive_trace": diagonal @ theta**2}.items():
+        error = found.monte_carlo_error[name]
+        assert error < 0.02 * exact
+        assert getattr(found, name) == pytest.approx(float(exact), rel=5e-3, abs=4 * error)
+
+
+@pytest.mark.parametrize("name", ["relu", "tanh", "convolution"])
+def test_the_matched_trace_is_that_of_the_tempered_models_dense_hessian(name):
+    model = NETWORKS[name]().eval()
+    images, labels = examples()
+    logits = model(images).detach().double()
+
+    def impurity(temperature):
+        return float(1 - (logits / temperature).softmax(1).square().sum(1).mean())
+
+    problem = Tempered(model, bisect(lambda t: impurity(t) - 0.05, 1e-6, 10)), images, labels
+    exact = dense_hessian(*problem).diag() @ loss_function(*problem)[1] ** 2
+    found = measure.flatness(model, images, labels, only=["impurity", "matched_trace"])
+    assert (found.impurity, found.matched_trace) == pytest.approx((impurity(1), float(exact)), rel=2e-3)
+
+
+@pytest.mark.parametrize("bias", [[0.0, 0, 0], [2.0, 2, 1]])
+def test_tied_logits_have_no_matched_trace(bias):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(4, 3))
+    model.load_state_dict({"1.weight": torch.zeros(3, 4), "1.bias": torch.tensor(bias)})
+    found = measure.flatness(model, *examples(), only=["matched_trace", "trace"])
+    assert math.isnan(found.matched_trace) and found.trace > 0
+
+
+@pytest.mark.parametrize("estimators", ["converged", "paper"])
+def test_a_value_does_not_depend_on_what_else_was_asked(estimators):
+    problem = mlp(nn.Tanh(), classes=20), *examples(40)
+    options = {"draws": 4, "budget": 16, "estimators": estimators}
+    together = measure.flatness(*problem, **options)
+    names = [*together.standard_error, "weight_norm"]
+    for name in names:
+        alone = measure.flatness(*problem, only=name, **options)
+        assert [getattr(alone, other) for other in names] == [
+            getattr(together, name) if other == name else None for other in names
+        ]
+
+
+@pytest.mark.parametrize(("only", "message"), [(["trace", "lamda_max"], "'lambda_max'"), ([], "only"), (3, "3")])
+def test_a_wrong_choice_of_measures_is_refused(only, message):
+    with pytest.raises(ValueError, match=message):
+        measure.flatness(mlp(), *examples(), only=only)
+
+
+def test_a_loader_gives_the_values_of_its_tensors_and_leaves_the_random_state():
+    model, (images, labels) = mlp(nn.ReLU()), examples()
+    expected = measure.flatness(model, images, labels, only="trace").trace
+    loaders = [
+        DataLoader(TensorDataset(images, labels, labels), 32, shuffle=True),
+        DataLoader([{"pixel_values": x, "labels": int(y)} for x, y in zip(images, labels, strict=True)], 7),
+        zip(images.split(9), labels.split(9), strict=True),
+    ]
+    state = torch.get_rng_state()
+    assert [measure.flatness(model, each, only="trace").trace for each in loaders] == pytest.approx([expected] * 3)
+    assert torch.equal(torch.get_rng_state(), state)
+    for wrong in (loaders[2], images, TensorDataset(images, labels), [(images, labels), (images[..., :1], labels)]):
+        with pytest.raises(ValueError, match=r"DataLoader|one shape"):
+            measure.flatness(model, wrong)
 
 
 def test_classes_that_share_backward_passes_give_the_trace():
     problem = mlp(nn.ReLU(), classes=40), *examples()
     with evaluating(*problem) as classifier:
         traces = torch.stack(
-            [trace.gauss_newton_trace(classifier, Sample.whole(100), generator(i)).mean() for i in range(8)]
+            [trace.gauss_newton_traces(classifier, Sample.whole(100), generator(i))[0].mean() for i in range(8)]
         )
     assert 0 < traces.std() < 0.02 * traces.mean()
     assert traces.mean() == pytest.approx(float(dense_hessian(*problem).trace()), abs=float(4 * traces.std() / 8**0.5))
@@ -129,9 +196,9 @@ def test_each_images_terms_are_those_of_its_own_dense_hessian():
 def test_examples_taken_one_at_a_time_give_the_same_trace_and_no_warning(monkeypatch):
     model = models.build("tiny", 3, 3).to(memory_format=torch.channels_last)
     with evaluating(model, torch.rand(2, 3, 32, 32, generator=generator()), torch.tensor([0, 1])) as classifier:
-        together = trace.gauss_newton_trace(classifier, Sample.whole(2), generator())
+        together = trace.gauss_newton_traces(classifier, Sample.whole(2), generator())
         monkeypatch.setattr(trace, "GRADIENT_BYTES", 1)  # as for a network of millions of weights
-        apart = trace.gauss_newton_trace(classifier, Sample.whole(2), generator())
+        apart = trace.gauss_newton_traces(classifier, Sample.whole(2), generator())
     torch.testing.assert_close(apart, together, rtol=1e-4, atol=0)
 
 
@@ -181,16 +248,22 @@ def test_noise_measures_match_the_quadratic_closed_forms():
     assert float(loss(theta + uphill / found.eps_sharpness) - loss(theta)) == pytest.approx(0.1, rel=5e-3)
 
 
-@SLOW
-def test_rescaling_fools_every_measure_but_the_adaptive_one(digits, digit_model):
-    sample = digits.train[:10]
-    before, after = (
-        measure.flatness(m, sample.images, sample.labels, draws=4) for m in (digit_model, rescaled(digit_model, 10))
-    )
-    for name in before.standard_error:
-        assert (getattr(after, name) == pytest.approx(getattr(before, name), rel=0.01)) == (
-            name == "adaptive_sharpness"
-        )
+def test_which_measures_survive_rescaling_the_layers_or_the_logits():
+    layers = nn.Conv2d(1, 3, 1), nn.BatchNorm2d(3), nn.ReLU(), nn.Conv2d(3, 4, 2)
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 3))
+    louder = copy.deepcopy(model)
+    for weight in louder[-1].parameters():
+        weight.data *= 7
+    images, labels = examples(40)
+    before = measure.flatness(model, images, labels, draws=4)
+
+    def unmoved(other):
+        after = measure.flatness(other, images, labels, draws=4)
+        names = before.standard_error
+        return {name for name in names if getattr(after, name) == pytest.approx(getattr(before, name), rel=1e-3)}
+
+    assert unmoved(rescaled(model, 30)) == {"adaptive_sharpness", "impurity", "adaptive_trace", "matched_trace"}
+    assert unmoved(louder) == {"matched_trace"}
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 1000])

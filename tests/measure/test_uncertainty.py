@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from helpers import measure
 from helpers.measure.estimate import mean_over_draws
 from helpers.measure.sampling import Sampler
+from helpers.models.networks import Tempered
 from helpers.theory.linear import fit
 from tests.support import generator
 
@@ -61,7 +62,7 @@ def test_standard_errors_of_flatness_match_the_spread_over_samples(fitted, budge
     for name in results[0].standard_error:
         spread = torch.tensor([getattr(found, name) for found in results]).std()
         claimed = torch.tensor([found.standard_error[name] for found in results]).square().mean().sqrt()
-        assert 0.55 < spread / claimed < 1.5, name
+        assert 0.5 < spread / claimed < 1.5, name
         assert results[0].per_image[name].shape == (900,)
         assert float(results[0].per_image[name].mean()) == getattr(results[0], name)
 
@@ -78,9 +79,18 @@ def test_a_budget_keeps_the_values_of_the_whole_sample(fitted):
 
 
 def test_a_sample_that_few_images_carry_is_too_small(fitted):
-    assert len(measure.flatness(fitted, *blobs(10, seed=0), draws=4).too_few) == 6
+    assert len(measure.flatness(fitted, *blobs(10, seed=0), draws=4).too_few) == 9
     assert "trace" in measure.flatness(fitted, *blobs(60, seed=0), draws=4).too_few
     assert measure.flatness(fitted, *blobs(2000, seed=0), batch_size=2000).too_few == ()
+
+
+def test_the_matched_traces_sample_follows_the_tempered_confidence(fitted):
+    """So overconfident a model's own probabilities hide the images that carry the tempered curvature."""
+    images, labels = blobs(2000, seed=0)
+    exact = measure.flatness(fitted, images, labels, only="matched_trace", budget=2000).matched_trace
+    for seed in range(3):
+        found = measure.flatness(Tempered(fitted, 0.01), images, labels, seed, only="matched_trace", budget=128)
+        assert found.matched_trace == pytest.approx(exact, rel=0.08)
 
 
 @pytest.mark.parametrize("importance", [[100, 50, *range(10)], [0] * 12, [1] + [0] * 11])

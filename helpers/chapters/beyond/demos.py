@@ -76,8 +76,7 @@ def _measured(model: nn.Module, seed: int) -> dict[Metric, float]:
     copies = test.repeat(20, 1)
     noisy = copies + normal_like(copies, seeded(seed, "noise"))
     return {
-        LAMBDA_MAX: flatness.lambda_max,
-        ADAPTIVE_SHARPNESS: flatness.adaptive_sharpness,
+        **{metric: getattr(flatness, metric.name) for metric in (LAMBDA_MAX, ADAPTIVE_SHARPNESS)},
         NOISY_ERROR: measure.evaluate(model, noisy, answers.repeat(20)).error,
         CLEAN["error"]: measure.evaluate(model, test, answers).error,
     }

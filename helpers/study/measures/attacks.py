@@ -13,6 +13,7 @@ from helpers.data import catalogue
 from helpers.measure.classifier import evaluating
 from helpers.measure.evaluation import Evaluation
 from helpers.measure.gradient_attack import L2Ball, Pgd
+from helpers.measure.minimum_norm import Distances
 from helpers.study.datasets import DataSpec
 from helpers.study.measures.entries import GRADIENT, Measure, Trained
 from helpers.study.metrics import NORMS, Metric, Reading
@@ -128,17 +129,26 @@ def printed_l2(on: Trained, *, images: int | None) -> Iterator[Reading]:
 MEDIAN_DISTANCE = Metric(
     "{norm}/median_distance", "median {norm} distance", "", "log", "the smallest change found that fools the model"
 )
+RIGHT_DISTANCE = Metric(
+    "{norm}/right_distance", "median {norm} distance when right", "", "log", "of the images that are classified rightly"
+)
+
+
+def read_median(metric: Metric, found: Distances) -> Reading:
+    return metric.read(found.median, len(found.distances), found.standard_error["median"])
 
 
 @Measure(
     "distance",
-    [MEDIAN_DISTANCE],
+    [MEDIAN_DISTANCE, RIGHT_DISTANCE],
     lambda settings, data: {"images": settings.attack_images},
     passes=lambda **options: len(NORMS) * 100 * GRADIENT,
+    version=2,
 )
 def distance(on: Trained, *, images: int | None) -> Iterator[Reading]:
     pixels, labels = on.test(images)
     for norm in NORMS:
         found = measure.distance(on.model, pixels, labels, norm, on.seed, batch_size=on.batch_size)
-        median = MEDIAN_DISTANCE.at(norm=norm).read(found.median, len(labels), found.standard_error["median"])
-        yield replace(median, per_image=found.distances, is_median=True)
+        yield replace(read_median(MEDIAN_DISTANCE.at(norm=norm), found), per_image=found.distances, is_median=True)
+        if (right := found.distances > 0).any():
+            yield read_median(RIGHT_DISTANCE.at(norm=norm), replace(found, distances=found.distances[right]))
