@@ -6,13 +6,13 @@ through tensor operations. Tests hold both versions to Pillow and to each other.
 
 import math
 
-import numba
 import numpy as np
 from numpy import float32, ndarray, uint32
 
 from helpers.augment.plans import Op
+from helpers.common.compiling import compiler
 
-compiled = numba.njit(cache=True, nogil=True, fastmath={"contract", "nnan", "ninf", "nsz"}, error_model="numpy")
+compiled = compiler(fastmath={"contract", "nnan", "ninf", "nsz"})
 
 
 @compiled

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from helpers.augment.plans import Op
+from helpers.common.compiling import has_numba
 from helpers.common.draws import onto
 from helpers.common.pixels import affine_grid, grey, sample
 
@@ -88,7 +89,7 @@ def run_on_tensors(images: Tensor, ops: Tensor, amounts: Tensor, nearest: bool =
 
 def run(images: Tensor, ops: Tensor, amounts: Tensor, nearest: bool = False) -> Tensor:
     """A copy of float32 `images` in which image i has had operations ops[i] (N, L) in turn, by amounts[i]."""
-    if not images.is_cpu:
+    if not (images.is_cpu and has_numba()):
         return run_on_tensors(images, ops, amounts, nearest)
     from helpers.augment import compiled  # numba is slow to import
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.common.checks import InputError, unknown
+from helpers.models.layers import BatchNorm, Conv3x3, convolution
 
 WIDTHS = {  # of the plain networks, layer by layer
     "tiny": (16, 16, 32, 48, 48),
@@ -34,13 +35,13 @@ class Normalise(nn.Module):
 
 
 def _convolution(inputs: int, outputs: int, stride: int = 1, size: int = 3) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    layer = convolution(inputs, outputs, stride, size)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out")
     return layer
 
 
 def _activation(width: int) -> list[nn.Module]:
-    return [nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+    return [BatchNorm(width), nn.ReLU(inplace=True)]
 
 
 def _head(width: int, classes: int) -> list[nn.Module]:
@@ -85,7 +86,13 @@ def small_image_resnet(channels: int, classes: int) -> nn.Module:
     """ResNet-18 for 64 px: a 3 × 3 stem and no pooling after it."""
     from torchvision.models import resnet18
 
-    network = resnet18(num_classes=classes)
+    network = resnet18(num_classes=classes, norm_layer=BatchNorm)
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.Conv2d) and layer.stride == (1, 1):
+            with torch.device("meta"):  # so that it draws no weights of its own
+                faster = Conv3x3(layer.in_channels, layer.out_channels)
+            faster.weight = layer.weight
+            network.set_submodule(name, faster)
     network.conv1 = _convolution(channels, 64)
     network.maxpool = nn.Identity()
     return nn.Sequential(Normalise(), network)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from helpers.common.checks import InputError
 from helpers.data import downloads
+from helpers.models.layers import BatchNorm, convolution
 from helpers.models.networks import Normalise
 
 NAME = "resnet20.cifar10"
@@ -19,10 +20,10 @@ SHA256 = "12fca82f0bebc4135bf1f32f6e3710e61d5108578464b84fd6d7f5c1b04036c8"
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, outputs // inputs, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(outputs)
-        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(outputs)
+        self.conv1 = convolution(inputs, outputs, outputs // inputs)
+        self.bn1 = BatchNorm(outputs)
+        self.conv2 = convolution(outputs, outputs)
+        self.bn2 = BatchNorm(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         branch = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu()))
@@ -48,8 +49,8 @@ def build(channels: int, classes: int, pretrained: bool) -> nn.Module:
         raise InputError(f"{NAME} takes colour images of 10 classes, not {classes} classes in {channels} channel(s).")
     layers = {
         "normalise": Normalise((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-        "conv1": nn.Conv2d(3, 16, 3, 1, 1, bias=False),
-        "bn1": nn.BatchNorm2d(16),
+        "conv1": convolution(3, 16),
+        "bn1": BatchNorm(16),
         "relu": nn.ReLU(),
         "layer1": _stage(16, 16),
         "layer2": _stage(16, 32),

@@ -13,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from helpers.common.draws import seeding_torch
 from helpers.data.dataset import Split
 from helpers.models.layout import in_fastest_layout
-from helpers.models.shortcuts import shortcuts
+from helpers.models.outputs import logits_of
 from helpers.training.batches import Batches
 from helpers.training.hardware import tuned_convolutions
 from helpers.training.objectives import Objective
@@ -138,9 +138,8 @@ class Trainer:
         self.model.eval()
         accuracy = 0.0
         for split in self.validation:
-            batches = split.pixels.split(self.batches.size)
-            with shortcuts(self.batches.pixels):
-                guesses = torch.cat([self.model(pixels.to(self.device) / 255).argmax(1) for pixels in batches])
+            batches = (pixels.to(self.device) / 255 for pixels in split.pixels.split(self.batches.size))
+            guesses = torch.cat([logits_of(self.model(images), len(images)).argmax(1) for images in batches])
             accuracy += float((guesses.cpu() == split.labels).double().mean()) / len(self.validation)
         if accuracy > self.best_accuracy:
             self.best_accuracy = accuracy

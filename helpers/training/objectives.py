@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from helpers.models.shortcuts import shortcuts
+from helpers.models.outputs import logits_of
 from helpers.training.batches import clean_count
 
 JSD_WEIGHT = 12
@@ -42,10 +42,9 @@ class Objective:
     def loss(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         if self.bfloat16:
             with torch.autocast(images.device.type, torch.bfloat16):
-                logits = model(images).float()
+                logits = logits_of(model(images), len(images)).float()
         else:
-            with shortcuts(images):
-                logits = model(images)
+            logits = logits_of(model(images), len(images))
         loss = F.cross_entropy(logits[: len(labels)], labels, label_smoothing=self.smoothing)
         return loss + JSD_WEIGHT * jensen_shannon(logits.view(3, len(labels), -1)) if self.jsd else loss
 

@@ -1,24 +1,26 @@
 """Augmentation, training and corruption."""
 
+import sys
+import time
 import warnings
-from contextlib import nullcontext
+from contextlib import contextmanager
 from functools import partial
+from subprocess import PIPE, Popen
 
 import pandas as pd
 import torch
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
+from torch.utils.flop_counter import FlopCounterMode
 
 from helpers import augment, data, measure, models
 from helpers.data.dataset import Split
-from helpers.models.layout import in_fastest_layout
-from helpers.models.shortcuts import shortcuts
 from helpers.training.hardware import find_precision
 from tests.benchmarks.measures import chosen_model
 from tests.benchmarks.peers import PEERS, Transformed, stock_transform
 from tests.benchmarks.timing import best_seconds, line, threads
 from tests.data import oracle
-from tests.support import photographs, to_pillow, trainer
+from tests.support import ROOT, photographs, to_pillow, trainer
 
 LAYOUTS = (torch.contiguous_format, torch.channels_last)
 RATES = "{:,.0f} and {:,.0f} images/s"
@@ -90,20 +92,58 @@ def epochs(options):
         yield line(f"epoch with {method}, against the bare step", bare / seconds, "0.8×")
 
 
-def wide_step(options):
-    """The recorded study's network and batch for PACS."""
-    images = torch.rand(24, 3, *[32 if options.tiny else 128] * 2)
-    model = in_fastest_layout(models.build("resnet18.tv_in1k", 3, 7, pretrained=False), images[:2])
+# It calls only what every release has, so that it runs in another checkout too.
+STEP_SECONDS = """
+import sys, time, torch
+from helpers import augment, models
+from helpers.data.dataset import Split
+from helpers.training.batches import Batches
+from helpers.training.loop import Schedule, Trainer
+from helpers.training.objectives import Objective
 
-    def step(context):
-        with context(images):
-            logits = model(images)
-        logits.square().mean().backward()
+torch.set_num_threads(1)
+split = Split(torch.randint(256, (64, 3, 32, 32)).byte(), torch.arange(64) % 10)
+batches = Batches([split], augment.get("erm"), batch_size=64, flip=True, seed=0, device=torch.device("cpu"))
+loop = Trainer(models.build("deep", 3, 10), batches, Objective(), Schedule(10**6))
+for _ in sys.stdin:
+    start = time.thread_time()
+    loop.step(*batches[0])
+    print(time.thread_time() - start, flush=True)
+"""
 
-    contenders = partial(step, shortcuts), partial(step, nullcontext)
-    with threads(1):
-        ours, theirs = best_seconds(*contenders, rounds=1 if options.tiny else 5)
-    yield line("a ResNet-18's gradient, against channels-last", theirs / ours, "none", f"{ours:.2f} and {theirs:.2f} s")
+
+@contextmanager
+def stepper(checkout):
+    """Gives a function that times one step of that checkout's code."""
+    options = {"cwd": checkout, "stdin": PIPE, "stdout": PIPE, "text": True}
+    with Popen([sys.executable, "-c", STEP_SECONDS], **options) as process:
+
+        def seconds():
+            print(file=process.stdin, flush=True)
+            return float(process.stdout.readline())
+
+        yield seconds
+
+
+def deep_step(options):
+    """A batch of 64 in float32, on one thread. Its operations are counted as a direct convolution would do them."""
+    with FlopCounterMode(display=False) as counter:
+        models.build("deep", 3, 10)(torch.rand(64, 3, 32, 32)).sum().backward()
+    matrix = torch.rand(1024, 1024)
+
+    def product_seconds():
+        start = time.thread_time()
+        matrix @ matrix
+        return time.thread_time() - start
+
+    with threads(1), stepper(ROOT) as ours, stepper(options.against) as theirs:
+        rounds = [(ours(), theirs(), product_seconds()) for _ in range(2 if options.tiny else 100)]
+    step, other, product = map(min, zip(*rounds, strict=True))
+    rates = counter.get_total_flops() / step / 1e9, 2 * len(matrix) ** 3 / product / 1e9
+    detail = "{:.0f} and {:.0f} GFLOP/s".format(*rates)
+    yield line("a step of deep, as a share of the matrix-product rate", rates[0] / rates[1], "none", detail)
+    detail = f"{1000 * step:.1f} and {1000 * other:.1f} ms"
+    yield line(f"a step of deep, against {options.against}", other / step, "1×", detail)
 
 
 def corruptions(options):

@@ -15,7 +15,7 @@ from helpers.data.dataset import Split
 from helpers.data.domains import divide
 from helpers.measure.classifier import FIRST_ORDER, Classifier, suited_batch_size
 from helpers.measure.gradient_attack import Pgd
-from helpers.models import memory, shortcuts
+from helpers.models import memory
 from helpers.study import plan, profile
 from helpers.study.measures.entries import MEASURES, Trained
 from helpers.training.batches import Batches
@@ -176,7 +176,6 @@ def replaying(request, monkeypatch):
         return loop
 
     if request.param == "cpu":
-        monkeypatch.setattr(shortcuts, "MOST_THREADS", 0)
         for name in ("Stream", "current_stream", "stream"):
             monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
         monkeypatch.setattr(torch.cuda, "CUDAGraph", stand_ins.Graph)

@@ -11,7 +11,6 @@ from helpers import augment, measure, models
 from helpers.data.dataset import Dataset, Split
 from helpers.data.domains import divide
 from helpers.models.rescale import rescaled
-from helpers.models.shortcuts import shortcuts
 from helpers.study import plan, profile
 from helpers.training.batches import Batches
 from helpers.training.loop import DivergedError, Schedule, Trainer
@@ -37,9 +36,7 @@ def test_the_loop_is_plain_pytorchs_recipe(digits):
     for step in ours:
         images, labels = ours.batches[step - 1]
         optimizer.zero_grad()
-        with shortcuts(images):  # other rounding would flip a ReLU here and there
-            logits = reference(images)
-        F.cross_entropy(logits, labels, label_smoothing=0.1).backward()
+        F.cross_entropy(reference(images), labels, label_smoothing=0.1).backward()
         optimizer.step()
         cosine.step()
     torch.testing.assert_close(model.state_dict(), reference.state_dict(), atol=2e-3, rtol=1e-3)

@@ -13,8 +13,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.autograd import forward_ad
 
+from helpers.common.compiling import has_numba
+
+MOST_THREADS = 2  # the kernels use one
 FEWEST_TILES = 24  # with fewer, transforming the filters costs more than it saves
 MOST_FILTERS = 128 * 256  # more fall out of the cache
 
@@ -47,8 +51,8 @@ class Convolution(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple:
         images, weight = context.saved_tensors
         return (
-            Convolution.apply(gradient, _reversed(weight)) if context.needs_input_grad[0] else None,
-            _FilterGradient.apply(images, gradient) if context.needs_input_grad[1] else None,
+            _convolved(gradient, _reversed(weight)) if context.needs_input_grad[0] else None,
+            _filter_gradient(images, gradient) if context.needs_input_grad[1] else None,
         )
 
 
@@ -66,9 +70,22 @@ class _FilterGradient(torch.autograd.Function):
     def backward(context: Any, weight: Tensor) -> tuple:
         images, gradient = context.saved_tensors
         return (
-            Convolution.apply(gradient, _reversed(weight)) if context.needs_input_grad[0] else None,
-            Convolution.apply(images, weight) if context.needs_input_grad[1] else None,
+            _convolved(gradient, _reversed(weight)) if context.needs_input_grad[0] else None,
+            _convolved(images, weight) if context.needs_input_grad[1] else None,
         )
+
+
+def _convolved(images: Tensor, weight: Tensor) -> Tensor:
+    """A backward pass may be vectorised even if the forward pass was not."""
+    if is_plain(images, weight):
+        return Convolution.apply(images, weight)
+    return torch.conv2d(images, weight, padding=1)
+
+
+def _filter_gradient(images: Tensor, gradient: Tensor) -> Tensor:
+    if is_plain(images, gradient):
+        return _FilterGradient.apply(images, gradient)
+    return torch.conv2d(images.transpose(0, 1), gradient.transpose(0, 1), padding=1).transpose(0, 1)
 
 
 def convolve(images: Tensor, weight: Tensor) -> Tensor:
@@ -79,13 +96,34 @@ def convolve(images: Tensor, weight: Tensor) -> Tensor:
     return torch.cat([Convolution.apply(images, some) for some in weight.split(outputs)], 1)
 
 
-def suits(images: Tensor, weight: Tensor) -> bool:
-    """Whether it can take these float32 images on the CPU, and is the faster way."""
+def is_plain(*tensors: Tensor) -> bool:
+    """Whether these are ordinary float32 values for a few CPU threads, which nothing is tracing or transforming."""
     return (
-        weight.shape[1:] == (images.shape[1], 3, 3)
+        not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
+        and not torch.is_autocast_enabled("cpu")
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._len_torch_dispatch_stack()
+        and torch.get_num_threads() <= MOST_THREADS
+        and all(
+            type(tensor) in (Tensor, nn.Parameter)
+            and (tensor.ndim, tensor.dtype, tensor.is_cpu) == (4, torch.float32, True)
+            and not torch._C._functorch.is_legacy_batchedtensor(tensor)
+            and forward_ad.unpack_dual(tensor).tangent is None
+            for tensor in tensors
+        )
+    )
+
+
+def suits(images: Tensor, weight: Tensor) -> bool:
+    """Whether it can take these images, and is the faster way."""
+    return (
+        is_plain(images, weight)
+        and weight.shape[1:] == (images.shape[1], 3, 3)
         and weight.shape[0] % 16 == weight.shape[1] % 16 == 0  # the kernels take 16 channels at a time
         and 64 * weight.shape[1] <= MOST_FILTERS  # each group of outputs transforms the inputs again
         # Another layout would have to be converted at every layer, and a model may rely on keeping it.
         and images.is_contiguous(memory_format=torch.channels_last)
         and len(images) * math.ceil(images.shape[2] / 4) * math.ceil(images.shape[3] / 4) >= FEWEST_TILES
+        and has_numba()
     )

@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from numpy import float32, ndarray
 
+from helpers.common.compiling import compiler
 from helpers.models.winograd.product import LANES, ROWS, WIDE, product, wide_product
 from helpers.models.winograd.transforms import transform
 
@@ -17,7 +18,7 @@ BLOCK = 4 * ROWS
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # with these, it rounds about three times as much as the direct sum
 
 # They allocate nothing, so they can do without reference counts, each of which would stall the processor.
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)  # type: ignore[call-overload]
+compiled = compiler(_nrt=False)
 inlined = numba.njit(inline="always")
 
 
