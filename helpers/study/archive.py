@@ -96,11 +96,12 @@ def _users_code(key: str, identity: str, file: str | None) -> Plugin:
     """The code that a run was trained with: where it was then, or in the working folder."""
     if identity in callables.PACKED:
         return Plugin("the model", identity, pickled=callables.PACKED[identity])
-    function = identity.partition(":")[2]
-    for path in (*([file] if file else []), *Path().glob("*.py")):
-        with suppress(InputError):
-            if (plugin := plugins.find(f"{path}:{function}")).identity == identity:
-                return plugin
+    content, _, function = identity.partition(":")
+    for path in filter(Path.is_file, (Path(file or ""), *Path().glob("*.py"))):
+        if content == (own := plugins.file_digest(path)):  # older runs are known by the file alone, whatever it imports
+            return Plugin(f"{path}:{function}", identity, path.absolute())
+        if content.startswith(own) and (plugin := plugins.find(f"{path}:{function}")).identity == identity:
+            return plugin
     raise InputError(
         f"Run {key} trained a model of your own, whose code has moved or changed. "
         "Pass it as load_model(key, model=function) or model='file.py:function'."
