@@ -1,9 +1,10 @@
 """The data sets that go by a name. Each entry holds all that the package knows of one before reading it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 GOOGLE_DRIVE = "https://drive.google.com/uc?id="
+PACS_COPY = "https://github.com/MachineLearning2020/Homework3-PACS/archive/d586a6cf3db84896fb6cc465c7bf51bdaf6d65d8.zip"
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Archive:
     folders: tuple[str, ...]  # what people call it once unpacked; a download takes the first name
     md5: str | None = None
     images: int | None = None  # the check where no checksum is published
+    layout: str = ""  # what a copy from elsewhere must hold
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,22 @@ def _zenodo(record: int, folder: str, md5: str) -> Archive:
     return Archive(f"https://zenodo.org/record/{record}/files/{folder}.tar", f"{folder}.tar", (folder,), md5)
 
 
-# Addresses and checksums are those of torchvision, torch-uncertainty and DomainBed.
+def _domains(title: str, archive: Archive, classes: int, domains: tuple[str, ...], side: int | None = None) -> Entry:
+    """One of DomainBed's. Without a `side`, its photographs are of every size."""
+    assert archive.images
+    layout = f"/<domain>/<class>/, with {archive.images:,} images of {classes} classes in {', '.join(domains)}"
+    return Entry(
+        title,
+        replace(archive, layout=layout),
+        side=side or 224,
+        largest_side=None if side else 224,
+        classes=classes,
+        test_images=round(archive.images / 5),
+        domains=domains,
+    )
+
+
+# Addresses and checksums are those of torchvision, torch-uncertainty and DomainBed, but for PACS's.
 DATASETS = {
     "mnist5k": Entry("mnist5k", side=28, classes=10, test_images=1000, linf=Attack(0.05, 7), l2=Attack(1.0, 20)),
     "cifar10": Entry(
@@ -87,24 +104,20 @@ DATASETS = {
         test_images=10_000,
         linf=Attack(3 / 255, 3),
     ),
-    "pacs": Entry(
+    "pacs": _domains(
         "PACS",
-        Archive(GOOGLE_DRIVE + "1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd", "PACS.zip", ("PACS", "kfold"), images=9_991),
-        side=227,
+        Archive(PACS_COPY, "PACS.zip", ("PACS", "kfold", "Homework3-PACS"), images=9_991),
         classes=7,
-        test_images=1_998,
         domains=("art_painting", "cartoon", "photo", "sketch"),
+        side=227,
     ),
-    "vlcs": Entry(
+    "vlcs": _domains(
         "VLCS",
         Archive(GOOGLE_DRIVE + "1skwblH1_okBwxWxmRsp9_qi15hyPpxg8", "VLCS.tar.gz", ("VLCS",), images=10_729),
-        side=224,
-        largest_side=224,
         classes=5,
-        test_images=2_146,
         domains=("Caltech101", "LabelMe", "SUN09", "VOC2007"),
     ),
-    "officehome": Entry(
+    "officehome": _domains(
         "OfficeHome",
         Archive(
             GOOGLE_DRIVE + "1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC",
@@ -112,10 +125,7 @@ DATASETS = {
             ("office_home", "OfficeHomeDataset_10072016"),
             images=15_588,
         ),
-        side=224,
-        largest_side=224,
         classes=65,
-        test_images=3_118,
         domains=("Art", "Clipart", "Product", "Real World"),
     ),
 }

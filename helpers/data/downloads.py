@@ -4,16 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
-import tenacity
 from filelock import FileLock
 
-from helpers import __version__
 from helpers.common.checks import InputError
 from helpers.common.files import home
-from helpers.common.terminal import progress, say
+from helpers.common.terminal import say
 from helpers.data.archives import WrongArchiveError, unpack
-from helpers.data.catalogue import GOOGLE_DRIVE, Archive, squashed
-from helpers.data.image_files import subfolders
+from helpers.data.catalogue import Archive, squashed
+from helpers.data.image_files import check_link
 
 
 def data_folders() -> list[Path]:
@@ -25,9 +23,8 @@ def data_folders() -> list[Path]:
 def find(*names: str) -> Path | None:
     """The first folder in the data folders that goes by one of `names`."""
     wanted = set(map(squashed, names))
-    return next(
-        (child for root in data_folders() for child in subfolders(root) if squashed(child.name) in wanted), None
-    )
+    found = (child for root in data_folders() for child in sorted(root.iterdir()) if squashed(child.name) in wanted)
+    return next((child for child in found if check_link(child).is_dir()), None)
 
 
 def _named(file: str) -> Path | None:
@@ -38,51 +35,11 @@ def file_at_hand(archive: Archive) -> Path | None:
     return _named(archive.file)
 
 
-def _may_pass(error: BaseException) -> bool:
-    """Whether another attempt could succeed: after a lost connection or a busy server, but not a 404 or a full disk."""
-    import gdown
-    import requests
-
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return error.response.status_code in (408, 429) or error.response.status_code >= 500
-    return isinstance(error, requests.RequestException | gdown.exceptions.DownloadError)
-
-
-# gdown's own retries give up on a busy server, and on one that cannot resume.
-@tenacity.retry(
-    retry=tenacity.retry_if_exception(_may_pass),
-    stop=tenacity.stop_after_attempt(5),
-    wait=tenacity.wait_exponential(),
-    before_sleep=lambda _: say("The download failed; trying again."),
-    reraise=True,
-)
 def _download(url: str, target: Path) -> None:
-    """Carries on from the partial file that an earlier attempt left beside `target`."""
-    import gdown
+    from helpers.data import transfer
 
-    from_drive = url.startswith(GOOGLE_DRIVE)
-    with progress(unit="B", unit_scale=True) as bar:
-
-        def show(received: int, total: int | None) -> None:
-            bar.total = total
-            bar.update(received - bar.n)
-
-        try:
-            gdown.download(
-                url,
-                str(target),
-                quiet=True,
-                resume=True,
-                timeout=60,
-                progress=show,
-                use_cookies=from_drive,
-                user_agent=None if from_drive else f"robustbook/{__version__}",  # for Drive, gdown's own
-            )
-        except gdown.exceptions.DownloadError as error:
-            if "byte range" in str(error):  # this server can only start again
-                for partial in target.parent.glob(f"{target.name}*.part"):
-                    partial.unlink()
-            raise
+    say(f"Downloading {url}")
+    transfer.download(url, target)
 
 
 def _install(archive: Archive, root: Path) -> Path:
@@ -92,7 +49,6 @@ def _install(archive: Archive, root: Path) -> Path:
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         if not at_hand:
-            say(f"Downloading {archive.url}")
             _download(archive.url, file)
         folder = unpack(archive, file, scratch).rename(root / archive.folders[0])
     except Exception as error:  # network, disk and archive errors share no base class
@@ -105,7 +61,7 @@ def _install(archive: Archive, root: Path) -> Path:
             cure = f"Download {archive.url} by hand to {root / archive.file}"
         raise InputError(
             f"Could not use {file if file.exists() else archive.url}: {cause}. {cure}, "
-            f"or set ROBUSTBOOK_DATA to the folder that holds {archive.folders[0]}."
+            f"or set ROBUSTBOOK_DATA to the folder that holds {archive.folders[0]}{archive.layout}."
         ) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -132,7 +88,6 @@ def single_file(url: str) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(f".{target.name}.lock")):
         if not target.exists():
-            say(f"Downloading {url}")
             try:
                 _download(url, target)
             except Exception as error:  # network and disk errors share no base class

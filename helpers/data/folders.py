@@ -16,6 +16,7 @@ from helpers.data.image_files import Sizing, decode, images_in, subfolders
 from helpers.data.split_names import TEST, TRAIN, split_word
 
 LAYOUTS = "<class>/, {train,test}/<class>/ or <domain>/<class>/"
+TABLES = ("metadata.csv", "metadata.jsonl")
 
 Classes = dict[str, list[str]]  # the picture files of each class
 
@@ -26,6 +27,11 @@ class Listing:
     layout: str
     parts: dict[str, Classes]
     strays: list[str]  # pictures that have no place in the layout
+    order: list[str] | None = None  # of the classes, if it is not the sorted one
+
+    @property
+    def classes(self) -> list[str]:
+        return self.order or sorted({name for part in self.parts.values() for name in part})
 
     @property
     def paths(self) -> list[str]:
@@ -35,26 +41,25 @@ class Listing:
         if self.strays:
             names = [str(Path(path).relative_to(self.root)) for path in self.strays]
             warn(f"Skipped {len(names):,} of the pictures, which do not fit {self.layout}: {abridged(names, 4)}.")
-        classes = sorted({name for part in self.parts.values() for name in part})
+        numbers = {name: number for number, name in enumerate(self.classes)}
         labels = [
-            torch.tensor([index for name, paths in part.items() for index in [classes.index(name)] * len(paths)])
-            for part in self.parts.values()
+            torch.tensor([numbers[name] for name, paths in part.items() for _ in paths]) for part in self.parts.values()
         ]
         pixels = decode(self.paths, sizing).split([len(part) for part in labels])
         parts = dict(zip(map(printable, self.parts), map(Split, pixels, labels), strict=True))
-        return assemble(self.root, printable(self.layout), list(map(printable, classes)), parts)
+        return assemble(self.root, printable(self.layout), list(map(printable, self.classes)), parts)
 
 
 @dataclass(eq=False)
-class _Folder:
+class Folder:
     """A folder's pictures, and those of its subfolders that lead to any."""
 
     path: Path
     loose: list[str]
-    children: list["_Folder"]
+    children: list["Folder"]
 
     @classmethod
-    def scan(cls, path: Path) -> "_Folder":
+    def scan(cls, path: Path) -> "Folder":
         return cls(path, images_in(path), [child for child in map(cls.scan, subfolders(path)) if child.pictures])
 
     @property
@@ -68,6 +73,11 @@ class _Folder:
     @cached_property
     def pictures(self) -> list[str]:
         return self.loose + [path for child in self.children for path in child.pictures]
+
+    @cached_property
+    def tables(self) -> list[Path]:
+        own = [self.path / name for name in TABLES if (self.path / name).is_file()]
+        return own + [table for child in self.children for table in child.tables]
 
     @cached_property
     def classes(self) -> Classes:
@@ -95,7 +105,7 @@ def _spelt_alike(parts: dict[str, Classes]) -> dict[str, Classes]:
     return {name: {spelling(each): paths for each, paths in part.items()} for name, part in parts.items()}
 
 
-def _listing(root: _Folder, layout: str, parts: dict[str, Classes], spare: list[_Folder] | None = None) -> Listing:
+def _listing(root: Folder, layout: str, parts: dict[str, Classes], spare: list[Folder] | None = None) -> Listing:
     """`spare` folders are left out as a matter of course, so the layout names them and nothing warns."""
     placed = {path for part in parts.values() for paths in part.values() for path in paths}
     if spare:
@@ -104,12 +114,12 @@ def _listing(root: _Folder, layout: str, parts: dict[str, Classes], spare: list[
     return Listing(root.path, layout, parts, [path for path in root.pictures if path not in placed])
 
 
-def _is_mostly(root: _Folder, folders: list[_Folder]) -> bool:
+def _is_mostly(root: Folder, folders: list[Folder]) -> bool:
     """Whether the classes in `folders` leave over no more of the pictures than could be strays."""
     return sum(len(paths) for folder in folders for paths in folder.classes.values()) >= 0.8 * len(root.pictures)
 
 
-def _tiny_imagenet(root: _Folder) -> Listing:
+def _tiny_imagenet(root: Folder) -> Listing:
     train = next((child.classes for child in root.children if child.name == "train"), {})
     test: Classes = {name: [] for name in train}
     annotations = root.path / "val" / "val_annotations.txt"
@@ -120,7 +130,7 @@ def _tiny_imagenet(root: _Folder) -> Listing:
     return Listing(root.path, "Tiny ImageNet's, with val/ as the test split", {"train": train, "test": test}, [])
 
 
-def _splits(root: _Folder) -> Listing | None:
+def _splits(root: Folder) -> Listing | None:
     labelled = [child for child in root.children if len(child.classes) > 1]
     trains = [child for child in labelled if child.word in TRAIN]
     tests = [child for child in root.children if child.word in TEST and child.classes]
@@ -148,7 +158,7 @@ def _splits(root: _Folder) -> Listing | None:
     return _listing(root, layout, parts, spare)
 
 
-def _domains(root: _Folder) -> Listing | None:
+def _domains(root: Folder) -> Listing | None:
     labelled = [child for child in root.children if len(child.classes) > 1]
     if len(labelled) < 2:
         return None
@@ -163,7 +173,7 @@ def _domains(root: _Folder) -> Listing | None:
     return _listing(root, "<domain>/<class>/", _spelt_alike({child.name: child.classes for child in domains}))
 
 
-def _unwrapped(folder: _Folder) -> _Folder:
+def _unwrapped(folder: Folder) -> Folder:
     """Looks through a folder that only wraps another, or that holds a split data set beside a few figures."""
     if any(child.name.lower() in TRAIN and len(child.classes) > 1 for child in folder.children):
         return folder
@@ -174,14 +184,13 @@ def _unwrapped(folder: _Folder) -> _Folder:
     return folder
 
 
-def survey(path: Path) -> Listing:
+def survey(top: Folder) -> Listing:
     """Recognises `<class>/`, `{train,test}/<class>/`, `<domain>/<class>/` and Tiny ImageNet, in any wrapper folder."""
-    top = _Folder.scan(path)
     root = _unwrapped(top)
     if (root.path / "val" / "val_annotations.txt").is_file() and (root.path / "val" / "images").is_dir():
         return _tiny_imagenet(root)
     if not root.children:
-        raise InputError(f"{root.path} has no images in {LAYOUTS} folders.")
+        raise InputError(f"{root.path} has no images in {LAYOUTS} folders, and no metadata.csv that labels any.")
     listing = _splits(root) or _domains(root) or _listing(root, "<class>/", {"all": root.classes})
     for classes in listing.parts.values():
         words = set(map(split_word, classes))
@@ -191,4 +200,4 @@ def survey(path: Path) -> Listing:
                 f"Arrange the images as {LAYOUTS}, with at least two classes."
             )
     outside = sorted(set(top.pictures) - set(root.pictures))
-    return replace(listing, root=path, strays=outside + listing.strays)
+    return replace(listing, root=top.path, strays=outside + listing.strays)

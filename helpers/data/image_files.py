@@ -24,6 +24,7 @@ SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff"),
     *(".webp", ".avif", ".ppm", ".pgm", ".heic"),
 )
+DOCUMENTS = (".txt", ".md", ".pdf", ".log", ".json", ".yaml", ".py", ".pt", ".pth", ".zip", ".tar", ".gz")
 GREY_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F")
 LARGEST_GUESSED_SIDE = 224
 SMALLER = "Load it smaller, with size=64 in data.load or image_size in a study, or use fewer images."
@@ -65,9 +66,20 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES) and not is_clutter(name)
 
 
+def check_link(path: Path) -> Path:
+    if path.is_symlink() and not path.exists():
+        raise InputError(f"{path} is a link to {path.readlink()}, which is not there. Mend the link, or remove it.")
+    return path
+
+
 def subfolders(folder: Path) -> list[Path]:
-    with os.scandir(folder) as entries:
-        return sorted(Path(entry) for entry in entries if entry.is_dir() and not is_clutter(entry.name))
+    """Refuses a dead link that may have been a folder or a picture, since classes or splits would shift without it."""
+    with os.scandir(folder) as listed:
+        entries = [entry for entry in listed if not is_clutter(entry.name)]
+    for entry in entries:
+        if entry.is_symlink() and not entry.name.lower().endswith(DOCUMENTS):
+            check_link(Path(entry))
+    return sorted(Path(entry) for entry in entries if entry.is_dir())
 
 
 def images_in(folder: Path) -> list[str]:

@@ -7,6 +7,8 @@ from torch import Tensor
 from helpers.common.checks import InputError
 from helpers.data.dataset import Split, abridged, warn
 
+MOST_CLASSES = 100_000  # larger labels are identifiers, not a model's outputs
+
 
 def _text(values: np.ndarray) -> np.ndarray:
     return np.strings.decode(values, "utf-8", "backslashreplace") if values.dtype.kind == "S" else values

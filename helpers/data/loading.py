@@ -1,23 +1,22 @@
 """From a name, a path or a torch Dataset to a data set."""
 
 import math
+import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sized
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from torch.utils.data import Dataset as TorchDataset
 
 from helpers.common import callables
 from helpers.common.cache import Content, cached, stamps
 from helpers.common.checks import InputError, check_count, check_number, unknown
 from helpers.common.files import printable
 from helpers.common.terminal import say
-from helpers.data import arrays, catalogue, cifar, downloads, embedded, folders
+from helpers.data import arrays, catalogue, cifar, downloads, embedded, folders, tables
 from helpers.data.dataset import Dataset, DataWarning, Shrunk, Split
 from helpers.data.doubts import doubts
-from helpers.data.image_files import Sizing, Transform, subfolders, tolerating_truncation
+from helpers.data.image_files import Sizing, Transform, check_link, subfolders, tolerating_truncation
 from helpers.data.torch_datasets import read_torch_dataset
 
 NAMES = tuple(catalogue.DATASETS)
@@ -30,7 +29,7 @@ def canonical(source: str | Path) -> str:
     """A known name in its usual spelling, or the absolute form of a path that exists."""
     if not isinstance(source, str | Path) or not str(source).strip():
         raise InputError(f"A data set is a name, a path or a torch Dataset, not {source!r}.")
-    path = Path(source).expanduser()
+    path = check_link(Path(source).expanduser())
     name = catalogue.squashed(str(source))
     if isinstance(source, str) and name in NAMES and (source == name or not path.exists()):
         return name
@@ -71,8 +70,9 @@ def _reader(path: Path) -> tuple[object, Reader]:
     for folder in (path, *subfolders(path)):
         if cifar.is_cifar(folder):
             return stamps(sorted(folder.iterdir())), partial(cifar.read_cifar, folder)
-    listing = folders.survey(path)
-    return [stamps(listing.paths), listing.layout, listing.parts, listing.strays], listing.read
+    top = folders.Folder.scan(path)
+    listing = tables.survey(top) if top.tables else folders.survey(top)
+    return [stamps(listing.paths), listing.layout, listing.parts, listing.strays, listing.order], listing.read
 
 
 def _read(read: Reader, sizing: Sizing) -> Dataset:
@@ -115,7 +115,7 @@ def _published(name: str, sizing: Sizing) -> Dataset:
 
 
 def load(
-    source: str | Path | TorchDataset,
+    source: str | os.PathLike | Sized | Iterable,
     *,
     size: int | None = None,
     max_size: int | None = None,
@@ -125,8 +125,8 @@ def load(
 ) -> Dataset:
     """A data set with `.train` and `.test` (each with `.images` and `.labels`), `.classes` and `.domains`.
 
-    `source` is mnist5k, cifar10, cifar100, tinyimagenet, pacs, vlcs, officehome, a folder of images, an .npz file or
-    a torch Dataset. The first N images of any split are a fair sample, with the classes in proportion.
+    `source` is mnist5k, cifar10, cifar100, tinyimagenet, pacs, vlcs, officehome, a folder of images, an .npz file, a
+    DataLoader or whatever one takes. The first N images of any split are a fair sample, with the classes in proportion.
 
     `size` resizes every image to a square, and `max_size` does so only if they are larger. With `crop`, the short side
     is resized to `size / crop` and the centre is taken, as in timm's evaluation. `transform` takes the place of
@@ -139,10 +139,10 @@ def load(
     Split(1000 × 1 × 28 × 28)
     """
     sizing = _sizing(size, max_size, crop, transform)
-    if isinstance(source, TorchDataset):
+    if not isinstance(source, str | os.PathLike):
         title = type(source).__name__
         dataset = _read(partial(read_torch_dataset, source), sizing)
-    elif (title := canonical(source)) in NAMES:
+    elif (title := canonical(source if isinstance(source, str) else Path(source))) in NAMES:
         dataset = _published(title, sizing)
         if dataset.shrunk and not quiet:
             say(f"{title}: {dataset.shrunk}")

@@ -1,22 +1,22 @@
-"""A torch Dataset, read once into memory."""
+"""A DataLoader or whatever one takes, read once into memory."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils import data
 
 from helpers.common.checks import InputError
 from helpers.common.terminal import progress
 from helpers.data.dataset import Dataset, assemble
 from helpers.data.image_files import Sizing, check_memory, flattened, is_deep, stacked
-from helpers.data.labels import indexed, one_each
+from helpers.data.labels import MOST_CLASSES, indexed, one_each
 from helpers.data.levels import integer_white, to_bytes
+from helpers.data.wrappers import LABEL_KEYS, class_names, items
 
-MOST_CLASSES = 100_000  # larger labels are identifiers, not a model's outputs
+IMAGE_KEYS = ("image", "img", "pixel_values")
 
 
 def _array(value: Any) -> np.ndarray:
@@ -26,21 +26,17 @@ def _array(value: Any) -> np.ndarray:
     return np.array(value)  # a copy, since a data set may reuse its buffer
 
 
-def _examples(source: data.Dataset, name: str) -> Iterator[tuple[Any, np.ndarray]]:
-    items: Iterable
-    if isinstance(source, data.IterableDataset):
-        items = source
-    elif isinstance(source, Sized):
-        items = map(source.__getitem__, range(len(source)))
-    else:
-        raise InputError(f"{name} needs a __len__, or to be an IterableDataset.")
-    for item in progress(items, desc="Reading images", unit=""):
+def _examples(source: Any, name: str) -> Iterator[tuple[Any, np.ndarray]]:
+    for item, renumbering in progress(items(source), desc="Reading images", unit=""):
         if isinstance(item, Mapping):
-            keys = ("image", "img", "pixel_values", "label", "labels", "target")
-            item = [item[key] for key in keys if key in item]
+            item = [part for keys in (IMAGE_KEYS, LABEL_KEYS) for part in [item[k] for k in keys if k in item][:1]]
         label = one_each(_array(item[1])[None], 1) if isinstance(item, tuple | list) and len(item) > 1 else None
         if label is None:
             raise InputError(f"Each item of {name} must be one image and its label, as a pair or by those names.")
+        if renumbering and label.dtype.kind != "U" and label[0] != -1:
+            if label[0] not in renumbering:
+                raise InputError(f"A part of {name} names {len(renumbering)} classes, but has the label {label[0]}.")
+            label = np.array([renumbering[label[0]]])
         yield item[0], label
 
 
@@ -71,16 +67,7 @@ def _plain(image: Any, name: str) -> Image.Image | np.ndarray:
         raise InputError(f"{error} Leave Normalize out of its transform.") from error
 
 
-def _class_names(source: object) -> Any:
-    """Its `classes`, or those of what it wraps, as a Subset or a ConcatDataset does."""
-    if isinstance(source, data.Subset):
-        return _class_names(source.dataset)
-    if isinstance(source, data.ConcatDataset):
-        return _class_names(source.datasets[0])
-    return getattr(source, "classes", None)
-
-
-def read_torch_dataset(source: data.Dataset, sizing: Sizing) -> Dataset:
+def read_torch_dataset(source: Any, sizing: Sizing) -> Dataset:
     name = type(source).__name__
     images = []
     labels = []
@@ -106,8 +93,8 @@ def read_torch_dataset(source: data.Dataset, sizing: Sizing) -> Dataset:
     grey = all(picture.mode == "L" for picture in pictures)
     pixels = stacked(pictures, [picture.size[::-1] for picture in pictures], grey, replace(sizing, transform=None))
     answers = np.concatenate(labels)
-    names = _class_names(source)
+    names = class_names(source)
     if names is None and answers.dtype.kind in "ui" and answers.max() < MOST_CLASSES:
-        names = range(int(answers.max()) + 1)  # in torch, a label is the index of a model's output
-    classes, parts = indexed(name, {"all": (pixels, answers)}, None if names is None else np.array(list(names)))
+        names = list(range(int(answers.max()) + 1))  # in torch, a label is the index of a model's output
+    classes, parts = indexed(name, {"all": (pixels, answers)}, None if names is None else np.array(names))
     return assemble(name, f"a torch Dataset, {name}", classes, parts)

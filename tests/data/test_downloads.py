@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from helpers import data, models
-from helpers.data import archives, catalogue, downloads
+from helpers.data import archives, catalogue, transfer
 from helpers.models import resnet20
 from tests.support import change_archive, write_pictures
 
@@ -51,7 +51,7 @@ def publisher(request, home, tmp_path, monkeypatch):
         url = f"http://127.0.0.1:{server.server_port}/archive"
         md5 = hashlib.md5(whole).hexdigest() if request.param == "checksum" else None
         change_archive(monkeypatch, "pacs", url=url, md5=md5, images=20)
-        monkeypatch.setattr(downloads._download.retry, "sleep", lambda _: None)
+        monkeypatch.setattr(transfer.download.retry, "sleep", lambda _: None)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield state
         server.shutdown()
@@ -104,6 +104,30 @@ def test_a_later_call_carries_on_from_the_partial_file(publisher, home):
     assert publisher.starts[-1] == received > 0
 
 
+def test_the_data_is_found_inside_a_repositorys_archive(publisher, home, tmp_path, monkeypatch):
+    write_pictures(tmp_path / "zip" / "copy-d586a6c" / "PACS", ["art/a", "art/b", "photo/a", "photo/b"])
+    (tmp_path / "zip" / "copy-d586a6c" / "README.md").touch()
+    publisher.body = Path(shutil.make_archive(tmp_path / "copy", "zip", tmp_path / "zip")).read_bytes()
+    change_archive(monkeypatch, "pacs", md5=None)
+    assert data.load("pacs").digest == data.load(tmp_path / "packed").digest
+    assert (home / "data" / "PACS" / "art" / "a").is_dir()
+
+
+def test_a_dead_address_leads_to_the_layout_of_the_folder(publisher, monkeypatch):
+    publisher.faults = [404]
+    change_archive(monkeypatch, "vlcs", url=catalogue.entry("pacs").archive.url)
+    with pytest.raises(ValueError, match=r"ROBUSTBOOK_DATA.*VLCS/<domain>/<class>/.*Caltech101"):
+        data.load("vlcs")
+
+
+def test_only_a_dead_link_to_the_data_itself_matters(publisher, home):
+    for name in ("other", "pacs"):
+        (home / "data" / name).symlink_to("unmounted")
+    with pytest.raises(ValueError, match="pacs is a link to unmounted"):
+        data.load("pacs")
+    assert publisher.requests == 0
+
+
 def test_a_server_that_stays_busy_is_given_up(publisher):
     publisher.faults = [503] * 9
     with pytest.raises(ValueError, match=r"503.*by hand"):
@@ -116,7 +140,7 @@ def test_a_failure_to_unpack_keeps_the_download(publisher, home, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "copyfileobj", full_disk)
+        patch.setattr(archives, "_extract", full_disk)
         with pytest.raises(ValueError, match=r"No space left.*is kept"):
             data.load("pacs")
     assert (home / "data" / "PACS.zip").read_bytes() == publisher.whole
@@ -128,19 +152,18 @@ def test_a_failure_to_unpack_keeps_the_download(publisher, home, monkeypatch):
     ("name", "kind"),
     [
         ("../outside", tarfile.REGTYPE),
-        ("{root}/outside", tarfile.REGTYPE),
         ("link", tarfile.SYMTYPE),
         ("link", tarfile.LNKTYPE),
         ("pipe", tarfile.FIFOTYPE),
     ],
 )
-def test_a_tar_may_hold_only_plain_files_inside_it(tmp_path, name, kind):
-    member = tarfile.TarInfo(name.format(root=tmp_path))
+def test_a_tar_stays_inside_its_folder(tmp_path, name, kind):
+    member = tarfile.TarInfo(name)
     member.type = kind
     member.linkname = "../set.tar"
     with tarfile.open(tmp_path / "set.tar", "w") as tar:
         tar.addfile(member, io.BytesIO())
-    with pytest.raises(archives.WrongArchiveError, match="not a plain file inside"):
+    with pytest.raises(archives.WrongArchiveError):
         archives.unpack(catalogue.Archive("", "", (), images=0), tmp_path / "set.tar", tmp_path / "unpacked")
     assert {path.name for path in tmp_path.rglob("*")} == {"set.tar", "unpacked"}
 

@@ -291,7 +291,8 @@ def test_a_torch_dataset_keeps_its_class_numbers_and_spares_the_random_state(tmp
         (Pairs(PIXELS), "one image and its label"),
         (Pairs([("cat.png", 0)]), "must be PIL images"),
         (Pairs(zip(PIXELS, LABELS / 2, strict=True)), "whole numbers"),
-        (torch.utils.data.DataLoader(Pairs([])), "a torch Dataset"),
+        (3, "a name, a path"),
+        ({"train": Pairs([])}, "such as a split"),
     ],
 )
 def test_faulty_torch_datasets(source, message):
