@@ -1,4 +1,4 @@
-"""Two layers of the built-in networks that are faster on a CPU. They differ from PyTorch's only in their rounding."""
+"""The built-in networks' layers that are faster on a CPU. They differ from PyTorch's only in their rounding."""
 
 # ruff: noqa: SIM102 (TorchScript skips a branch only if its test stands alone)
 
@@ -51,3 +51,10 @@ class BatchNorm(nn.BatchNorm2d):
 
     def _check_input_dim(self, input: Tensor) -> None:
         """Left to the convolution before it, since torch.fx cannot trace the test."""
+
+
+class GlobalAverage(nn.Module):
+    """Its gradient is channels-last like the features, where AdaptiveAvgPool2d's slows the ReLU before it."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images.permute(0, 2, 3, 1).mean((1, 2))

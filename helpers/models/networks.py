@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from helpers.common.checks import InputError, unknown
-from helpers.models.layers import BatchNorm, Conv3x3, convolution
+from helpers.models.layers import BatchNorm, Conv3x3, GlobalAverage, convolution
 
 WIDTHS = {  # of the plain networks, layer by layer
     "tiny": (16, 16, 32, 48, 48),
@@ -45,7 +45,7 @@ def _activation(width: int) -> list[nn.Module]:
 
 
 def _head(width: int, classes: int) -> list[nn.Module]:
-    return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, classes)]
+    return [GlobalAverage(), nn.Flatten(), nn.Linear(width, classes)]
 
 
 def plain(channels: int, classes: int, widths: Sequence[int], pooled_stem: bool) -> nn.Module:

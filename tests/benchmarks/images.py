@@ -9,6 +9,7 @@ from subprocess import PIPE, Popen
 
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 from torch.nn import functional as F
 from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
@@ -131,15 +132,17 @@ def deep_step(options):
         models.build("deep", 3, 10)(torch.rand(64, 3, 32, 32)).sum().backward()
     matrix = torch.rand(1024, 1024)
 
-    def product_seconds():
+    def product(matrix):
         start = time.thread_time()
         matrix @ matrix
         return time.thread_time() - start
 
-    with threads(1), stepper(ROOT) as ours, stepper(options.against) as theirs:
-        rounds = [(ours(), theirs(), product_seconds()) for _ in range(2 if options.tiny else 100)]
-    step, other, product = map(min, zip(*rounds, strict=True))
-    rates = counter.get_total_flops() / step / 1e9, 2 * len(matrix) ** 3 / product / 1e9
+    with threads(1), threadpool_limits(1), stepper(ROOT) as ours, stepper(options.against) as theirs:
+        rounds = [
+            (ours(), theirs(), product(matrix), product(matrix.numpy())) for _ in range(2 if options.tiny else 100)
+        ]
+    step, other, *products = map(min, zip(*rounds, strict=True))  # which library multiplies faster depends on the CPU
+    rates = counter.get_total_flops() / step / 1e9, 2 * len(matrix) ** 3 / min(products) / 1e9
     detail = "{:.0f} and {:.0f} GFLOP/s".format(*rates)
     yield line("a step of deep, as a share of the matrix-product rate", rates[0] / rates[1], "none", detail)
     detail = f"{1000 * step:.1f} and {1000 * other:.1f} ms"

@@ -75,17 +75,21 @@ class _FilterGradient(torch.autograd.Function):
         )
 
 
-def _convolved(images: Tensor, weight: Tensor) -> Tensor:
+def _is_batched(tensor: Tensor) -> bool:
     """A backward pass may be vectorised even if the forward pass was not."""
-    if is_plain(images, weight):
-        return Convolution.apply(images, weight)
-    return torch.conv2d(images, weight, padding=1)
+    return torch._C._are_functorch_transforms_active() or torch._C._functorch.is_legacy_batchedtensor(tensor)
+
+
+def _convolved(images: Tensor, weight: Tensor) -> Tensor:
+    if _is_batched(images) or _is_batched(weight):
+        return torch.conv2d(images, weight, padding=1)
+    return Convolution.apply(images, weight)
 
 
 def _filter_gradient(images: Tensor, gradient: Tensor) -> Tensor:
-    if is_plain(images, gradient):
-        return _FilterGradient.apply(images, gradient)
-    return torch.conv2d(images.transpose(0, 1), gradient.transpose(0, 1), padding=1).transpose(0, 1)
+    if _is_batched(images) or _is_batched(gradient):
+        return torch.conv2d(images.transpose(0, 1), gradient.transpose(0, 1), padding=1).transpose(0, 1)
+    return _FilterGradient.apply(images, gradient)
 
 
 def convolve(images: Tensor, weight: Tensor) -> Tensor:
@@ -108,7 +112,6 @@ def is_plain(*tensors: Tensor) -> bool:
         and all(
             type(tensor) in (Tensor, nn.Parameter)
             and (tensor.ndim, tensor.dtype, tensor.is_cpu) == (4, torch.float32, True)
-            and not torch._C._functorch.is_legacy_batchedtensor(tensor)
             and forward_ad.unpack_dual(tensor).tangent is None
             for tensor in tensors
         )

@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 import numba
 import numpy as np
+import torch
 from numpy import float32, ndarray
 
 from helpers.common.compiling import compiler
 from helpers.models.winograd.product import LANES, ROWS, WIDE, product, wide_product
 from helpers.models.winograd.transforms import transform
 
-BLOCK = 4 * ROWS
+BLOCK = 12 * ROWS  # tiles at a time. Each block reads all the filters again
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # with these, it rounds about three times as much as the direct sum
 
 # They allocate nothing, so they can do without reference counts, each of which would stall the processor.
@@ -75,6 +76,7 @@ def _convolve(
     for first in range(0, _tile_count(images), BLOCK):
         count = min(BLOCK, _tile_count(images) - first)
         _read_inputs(images, first, count, before)
+        before[:, :, count : count + -count % ROWS] = 0  # these rows are read too, and stray subnormals would be slow
         for part in np.ndindex(6, 6):
             _multiply(count, images.shape[3], before[part], right[part], after[part], False)
         _write_outputs(result, first, count, after)
@@ -82,35 +84,30 @@ def _convolve(
 
 @compiled
 def _add_filter_gradient(images: ndarray, gradient: ndarray, total: ndarray, before: ndarray, after: ndarray) -> None:
-    for first in range(0, _tile_count(images), 2 * BLOCK):
-        count = min(2 * BLOCK, _tile_count(images) - first)
+    for first in range(0, _tile_count(images), BLOCK):
+        count = min(BLOCK, _tile_count(images) - first)
         _read_inputs(images, first, count, before)
         _read_outputs(gradient, first, count, after)
         for part in np.ndindex(6, 6):
             _multiply(gradient.shape[3], count, after[part].T, before[part], total[part], True)
 
 
-def _matrices(rows: int, columns: int, allocate: Callable[..., ndarray] = np.empty) -> ndarray:
-    """6 × 6 of them, aligned to the cache's lines. Spare rows take what `_multiply` rounds up, and keep the
+def _matrices(rows: int, columns: int) -> ndarray:
+    """6 × 6 of them, which torch aligns to the cache's lines. Spare rows take what `_multiply` rounds up, and keep the
     matrices from competing for the same lines."""
-    shape = (6, 6, ROWS * math.ceil(rows / ROWS) + 1, columns)
-    size = math.prod(shape)
-    spare = allocate(size + LANES, float32)
-    start = -(spare.ctypes.data // spare.itemsize) % LANES
-    return spare[start : start + size].reshape(shape)
+    return torch.empty(6, 6, ROWS * math.ceil(rows / ROWS) + 1, columns, dtype=torch.float32, device="cpu").numpy()
 
 
 def convolve(images: ndarray, filters: ndarray, result: ndarray) -> None:
     _, inputs, outputs = filters.shape
-    before = _matrices(BLOCK, inputs, np.zeros)  # its spare rows are read, and stray subnormals would be slow
-    _convolve(images, filters, result, _matrices(inputs, outputs), before, _matrices(BLOCK, outputs))
+    _convolve(images, filters, result, _matrices(inputs, outputs), _matrices(BLOCK, inputs), _matrices(BLOCK, outputs))
 
 
 def filter_gradient(images: ndarray, gradient: ndarray) -> ndarray:
     """The gradient in the transformed filters, shaped (36, K, C), given that in the result."""
     inputs = images.shape[3]
     outputs = gradient.shape[3]
-    total = _matrices(outputs, inputs, np.zeros)
-    after = _matrices(2 * BLOCK, outputs, np.zeros)
-    _add_filter_gradient(images, gradient, total, _matrices(2 * BLOCK, inputs), after)
+    total = _matrices(outputs, inputs)
+    total.fill(0)
+    _add_filter_gradient(images, gradient, total, _matrices(BLOCK, inputs), _matrices(BLOCK, outputs))
     return total.reshape(36, -1, inputs)[:, :outputs]
