@@ -15,6 +15,7 @@ from helpers.measure import confidence, sharpness, trace
 from helpers.measure.classifier import BATCH_SIZE, Classifier, cross_entropy, evaluating
 from helpers.measure.estimate import Estimate, Measured, fields_of
 from helpers.measure.hessian import Hessian, hutchinson, largest_eigenvalue, power_iteration
+from helpers.measure.hidden_paths import check_weight_gradient
 from helpers.measure.loaders import gathered
 from helpers.measure.sampling import Sample, Sampler
 
@@ -45,6 +46,7 @@ class Flatness(Measured):
 
 
 NAMES = tuple(each.name for each in fields(Flatness) if each.default is None)
+WITHOUT_GRADIENTS = {"pac_bayes", "lpf", "adaptive_sharpness", "weight_norm", "impurity"}
 
 
 def _hardness(losses: Tensor) -> Tensor:
@@ -205,6 +207,8 @@ def flatness(
     if labels is None:
         images, labels = gathered(images, seed)
     with evaluating(model, cast(Tensor, images), labels, batch_size) as classifier:
+        if not WITHOUT_GRADIENTS.issuperset(wanted):
+            check_weight_gradient(classifier)
         each = _Estimators(classifier, wanted, seed, tau, sigma, epsilon, rho, pairs, budget, estimators == "paper")
         found: dict[str, Estimate] = {name: getattr(each, name)() for name in wanted if name != "weight_norm"}
         weight_norm = float(classifier.theta.double().norm()) if "weight_norm" in wanted else None

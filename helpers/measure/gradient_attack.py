@@ -12,6 +12,7 @@ from helpers.common.checks import InputError, check_count, check_images, check_n
 from helpers.common.draws import in_ball, seeded, symmetric_like
 from helpers.measure.borrowing import widened
 from helpers.measure.classifier import BATCH_SIZE, Classifier, evaluating
+from helpers.measure.hidden_paths import check_input_gradient
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Pgd:
     def over(self, classifier: Classifier, seed: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Each batch's clean images, attacked images and labels."""
         generator = seeded(check_count("seed", seed, 0), "pgd")
+        check_input_gradient(classifier)
         for images, labels in classifier.batches():
             yield images, self(classifier, images, labels, generator), labels
 

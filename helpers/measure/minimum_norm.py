@@ -17,6 +17,7 @@ from helpers.common.draws import normal_like, seeded
 from helpers.measure.borrowing import widened
 from helpers.measure.classifier import BATCH_SIZE, Classifier, evaluating
 from helpers.measure.gradient_attack import Ball, L2Ball, ball_for, input_gradient
+from helpers.measure.hidden_paths import check_input_gradient
 
 RIVALS = 99  # the likeliest wrong classes, whose boundaries are linearised
 TRIALS = 3  # the nearest of those, which each get a short search
@@ -186,6 +187,7 @@ def distance(
     check_count("steps", steps)
     generator = seeded(check_count("seed", seed, 0), "distance")
     with evaluating(model, images, labels, batch_size) as classifier:
+        check_input_gradient(classifier)
         proofs = widened(images)
         distances = torch.zeros(len(images), dtype=proofs.dtype)
         with torch.no_grad():

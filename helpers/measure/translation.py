@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from helpers.common.draws import seeded
 from helpers.measure.classifier import Classifier, evaluating
+from helpers.measure.hidden_paths import check_input_gradient, check_weight_gradient
 from helpers.theory.linear import centred
 
 MOST_CLASSES = 10  # B has a row as long as the weights for each class, so only the likeliest are followed
@@ -77,6 +78,8 @@ def translate(
     found: dict[str, list[Tensor]] = {"weights": [], "inputs": []}
     generator = seeded(seed, "translation")
     with evaluating(model, inputs, labels) as classifier:
+        check_input_gradient(classifier)
+        check_weight_gradient(classifier)
         for x in classifier.images:
             local = Linearised(classifier, x)
             for ball, unit in (("weights", local.random_change(generator)), ("inputs", local.hardest_change())):

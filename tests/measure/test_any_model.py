@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 from collections import OrderedDict, namedtuple
 from functools import partial
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from helpers import measure
 from helpers.models.outputs import logits_of
@@ -107,7 +109,32 @@ def made_in_inference_mode():
         return copy.deepcopy(model)
 
 
+class Through(nn.Module):
+    """`plain`, with its body called through a function."""
+
+    def __init__(self, call):
+        super().__init__()
+        *body, head = plain()
+        self.body, self.head, self.call = nn.Sequential(*body), head, call
+
+    def forward(self, x):
+        return self.head(self.call(self.body, x))
+
+
+def under(context):
+    def call(body, x):
+        with context():
+            return body(x)
+
+    return call
+
+
 TWINS = {
+    "checkpointed": lambda: Through(partial(checkpoint, use_reentrant=False)),
+    "checkpointed, reentrant": lambda: Through(partial(checkpoint, use_reentrant=True)),
+    "cudnn's flags": lambda: Through(under(partial(torch.backends.cudnn.flags, enabled=False))),
+    "frozen": lambda: plain().requires_grad_(False),
+    "harmless detach": lambda: after(lambda z: (z / (scale := z.detach().norm(dim=1, keepdim=True))) * scale),
     "in place": lambda: nn.Sequential(Apply(lambda x: x.mul_(2) / 2), plain(partial(nn.ReLU, inplace=True))),
     "two names": Aliased,
     "scripted": lambda: reloaded(torch.jit.script(plain())),
@@ -142,6 +169,59 @@ def test_the_callers_context_changes_nothing(context, expected):
         assert modes == (torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu"))
 
 
+def test_checkpointing_works_again_afterwards():
+    calls = []
+    model = Through(lambda body, x: checkpoint(lambda x: calls.append(0) or body(x), x, use_reentrant=False))
+    measure.evaluate(model, *examples())
+    calls.clear()
+    model(examples()[0]).sum().backward()
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("shaped", [lambda z: z, torch.squeeze], ids=["column", "vector"])
+def test_one_logit_is_the_second_of_two_classes(shaped):
+    images, labels = examples()
+    found = numbers(after(lambda z: shaped(z[:, :1])), images, labels % 2)
+    assert found == pytest.approx(numbers(after(lambda z: F.pad(z[:, :1], (1, 0))), images, labels % 2), rel=1e-3)
+    assert found[0] == pytest.approx(F.binary_cross_entropy_with_logits(plain()(images)[:, 0], labels % 2.0).item())
+
+
+CUTS = {
+    "no_grad": lambda: Through(under(torch.no_grad)),
+    "inference_mode": lambda: Through(under(torch.inference_mode)),
+    "detach": lambda: Through(lambda body, x: body(x).detach()),
+    "traced detach": lambda: torch.jit.trace(CUTS["detach"]().eval(), examples()[0]),
+    "one branch": lambda: Through(lambda body, x: body(x) + body(x.flip(2)).data),
+    "everything": lambda: after(torch.detach),
+}
+
+
+@pytest.mark.parametrize("name", ["flatness", "pgd", "adversarial", "distance"])
+@pytest.mark.parametrize("cut", CUTS)
+def test_a_gradient_that_misses_part_of_the_model_is_refused(cut, name):
+    with pytest.raises(ValueError, match="no_grad"):
+        MEASURES[name](CUTS[cut](), *examples())
+
+
+def test_what_needs_no_gradient_is_still_measured_behind_no_grad():
+    found, whole = (measure.flatness(each, *examples(), only="lpf", draws=4) for each in (CUTS["no_grad"](), plain()))
+    assert found == whole
+
+
+def test_hidden_weights_are_found_however_little_they_add():
+    model = Through(lambda body, x: x.flatten(1)[:, :8] + 0.05 * body(x).detach())
+    with pytest.raises(ValueError, match="no_grad"):
+        measure.flatness(model, *examples(), only="trace")
+
+
+@pytest.mark.parametrize("levels", [2, 16, 255, 10**5])
+def test_a_straight_through_estimator_is_attacked(levels):
+    model = before(lambda x: x + ((x * levels).round() / levels - x).detach())
+    images, labels = examples()
+    attacked = measure.pgd(model, images, labels, radius=0.3)
+    assert measure.evaluate(model, attacked, labels).loss > measure.evaluate(model, images, labels).loss
+
+
 def test_half_precision_is_measured_in_float32():
     model = plain().bfloat16()
     images, labels = examples()
@@ -168,6 +248,7 @@ def precisions():
         (torch.backends, "fp32_precision", "tf32"),
         (torch.backends.cuda.matmul, "fp32_precision", "tf32"),
         (torch.backends.cuda.matmul, "allow_tf32", True),
+        (torch.backends.cudnn.conv, "fp32_precision", "ieee"),
         (torch.backends.mkldnn.conv, "fp32_precision", "bf16"),
     ],
 )
@@ -333,5 +414,7 @@ def test_timms_networks_are_measured(name):
     model = timm.create_model(name, num_classes=3, **({"img_size": 32} if "vit" in name else {}))
     images = torch.rand(4, 3, 32, 32)
     for _ in range(30):  # BatchNorm learns its statistics
-        model(torch.rand(8, 3, 32, 32))
-    assert torch.tensor(numbers(model, images, torch.arange(4) % 3)[:12]).isfinite().all()
+        model(torch.rand(4, 3, 32, 32))
+    labels = torch.arange(4) % 3
+    assert math.isfinite(measure.flatness(model, images, labels, only="trace", estimators="paper").trace)
+    assert measure.pgd(model, images, labels, steps=1).isfinite().all()
