@@ -4,19 +4,22 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import zip_longest
 from os.path import commonpath
 from pathlib import Path
 
 from torch import nn
 
 from helpers import models, study
+from helpers.audit import hugging_face
+from helpers.audit.sizing import AsInTimm, AsTrained
 from helpers.audit.weights import load_into
 from helpers.common import callables, plugins
-from helpers.common.checks import InputError
+from helpers.common.checks import InputError, unknown
 from helpers.common.files import printable
-from helpers.models.networks import Resize, from_timm
+from helpers.study.store import Store
 
 Model = nn.Module | Callable | str
 
@@ -25,25 +28,35 @@ Model = nn.Module | Callable | str
 class Candidate:
     name: str
     make: Callable[[int, int], nn.Module]  # from the data's channels and classes
-    side: int | None = None  # for a model with its own preprocessing, the size that it takes
-    crop: float | None = None
+    sizing: AsInTimm | AsTrained | None = None  # it loads the data, and then goes in front of the model
     is_borrowed: bool = False  # the caller's own object, which stays on its device
 
 
-def _from_timm(name: str, fine_tuned: bool) -> Candidate:
-    """One that is `fine_tuned` will get the user's weights, so it has the data's classes and needs no download."""
-    architecture = name.removeprefix("timm/")
-    network, preprocessing = from_timm(architecture, pretrained=not fine_tuned)
-    side = preprocessing["input_size"][-1]
+def _from_timm(name: str, weights: Path | None, mapped: bool) -> Candidate:
+    """With weights, it is a fine-tuned copy: as their config.json describes, or else with the data's classes."""
+    import timm
+
+    source = name.removeprefix("timm/")
+    if not timm.is_model(source):
+        raise unknown("timm model", source, timm.list_pretrained())
+    folder, config = hugging_face.config_of(weights) if weights else (None, {})
+    if is_described := "architecture" in config and bool({"pretrained_cfg", "input_size"} & config.keys()):
+        if config["architecture"].partition(".")[0] != source.partition(".")[0]:
+            raise InputError(f"The config.json in {folder} is of timm/{config['architecture']}, and not of {name}.")
+        source = f"local-dir:{folder}"
+    try:
+        network = timm.create_model(source, pretrained=not weights)
+    except Exception as error:  # the hub's client raises several unrelated kinds
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"Could not get {name} from {folder or 'huggingface.co'}: {cause}") from error
 
     def make(channels: int, classes: int) -> nn.Module:
-        layers = from_timm(architecture, pretrained=False, num_classes=classes)[0] if fine_tuned else network
-        return nn.Sequential(Resize(side), *layers)
+        return network if is_described or mapped or not weights else timm.create_model(source, num_classes=classes)
 
-    return Candidate(name, make, side, preprocessing["crop_pct"])
+    return Candidate(name, make, AsInTimm(timm.data.resolve_model_data_config(network)))
 
 
-def _find(model: object, fine_tuned: bool) -> Candidate:
+def _find(model: object, weights: Path | None, mapped: bool) -> Candidate:
     if isinstance(model, nn.Module):
         return Candidate(type(model).__name__, lambda channels, classes: model, is_borrowed=True)
     if callable(model):
@@ -55,22 +68,32 @@ def _find(model: object, fine_tuned: bool) -> Candidate:
         plugin = plugins.find(model)
         return Candidate(plugin.label, models.users_own(plugin.load(), model))
     if model.startswith("timm/"):
-        return _from_timm(model, fine_tuned)
+        return _from_timm(model, weights, mapped)
     if re.fullmatch(r"r[0-9a-f]{16}", model):
         network = study.load_model(model)
-        return Candidate(model, lambda channels, classes: network)
+        names = Store().names(model)
+        return Candidate(model, lambda channels, classes: network, AsTrained(names) if names else None)
     raise InputError(f"Name a model as FILE.py:FUNCTION, a run's key or timm/NAME, not {model!r}.")
 
 
-def _with_weights(candidate: Candidate, path: Path, entry: str | None, name: str) -> Candidate:
-    def make(channels: int, classes: int) -> nn.Module:
+def _with_weights(candidate: Candidate, path: Path, entry: str | None) -> Candidate:
+    def loaded(channels: int, classes: int) -> nn.Module:
         model = copy.deepcopy(candidate.make(channels, classes))  # it may be the same object every time
         load_into(model, path, entry)
         return model
 
+    def make(channels: int, classes: int) -> nn.Module:
+        try:
+            return loaded(channels, classes)
+        except InputError:
+            if classes == 2:  # they may have been trained with one logit
+                with suppress(InputError):
+                    return loaded(channels, 1)
+            raise
+
     if not path.exists():
         raise InputError(f"There is no weights file {path}.")
-    return replace(candidate, name=name, make=make, is_borrowed=False)
+    return replace(candidate, make=make, is_borrowed=False)
 
 
 def _named_apart(candidates: Sequence[Candidate]) -> dict[str, Candidate]:
@@ -82,21 +105,21 @@ def gather(
     given: Model | Sequence[Model] | Mapping[str, Model], weights: Sequence[Path], entry: str | None, mapped: bool
 ) -> dict[str, Candidate]:
     """One model with several files of weights is a candidate for each. Several models take one file each."""
-    find = partial(_find, fine_tuned=bool(weights) and not mapped)
+    pairs: list[tuple[str, object]]
     if isinstance(given, Mapping):
-        found = [replace(find(model), name=str(name)) for name, model in given.items()]
+        pairs = [(str(name), model) for name, model in given.items()]
     else:
-        found = list(map(find, given if isinstance(given, list | tuple) else [given]))
-    if not found:
+        pairs = [("", model) for model in (given if isinstance(given, list | tuple) else [given])]
+    if not pairs:
         raise InputError("An audit needs at least one model.")
-    if len(found) == 1 and len(weights) > 1:
+    if len(pairs) == 1 and len(weights) > 1:
         shared = commonpath([path.absolute().parent for path in weights])
-        names = (printable(path.absolute().relative_to(shared).as_posix()) for path in weights)
-        found = [_with_weights(found[0], path, entry, name) for path, name in zip(weights, names, strict=True)]
-    elif len(weights) == len(found):
-        found = [_with_weights(each, path, entry, each.name) for each, path in zip(found, weights, strict=True)]
-    elif weights:
-        raise InputError(
-            f"There are {len(found)} models and {len(weights)} weights; give one for each, in their order."
-        )
+        pairs = [(printable(path.absolute().relative_to(shared).as_posix()), pairs[0][1]) for path in weights]
+    if weights and len(weights) != len(pairs):
+        raise InputError(f"There are {len(pairs)} models and {len(weights)} weights; give one for each, in order.")
+    found = []
+    for (name, model), path in zip_longest(pairs, weights):
+        candidate = _find(model, path, mapped)
+        candidate = replace(candidate, name=name or candidate.name)
+        found.append(_with_weights(candidate, path, entry) if path else candidate)
     return _named_apart(found)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -31,9 +31,7 @@ class Mapped(nn.Module):
         return torch.stack([logits[:, group].logsumexp(1) for group in self.groups], 1)
 
 
-def read(source: Mapping | str | Path) -> dict[str, object]:
-    if isinstance(source, Mapping):
-        return {str(name): outputs for name, outputs in source.items()}
+def _from_file(source: str | Path) -> dict:
     if not Path(source).is_file():
         raise InputError(f"There is no file of classes {source}.")
     form = "it needs lines such as `cat: 281-285`, in YAML or JSON"
@@ -49,6 +47,19 @@ def read(source: Mapping | str | Path) -> dict[str, object]:
     return found
 
 
+def _items(name: str, outputs: object) -> list[str]:
+    """Nesting is refused before anything is written out, since YAML's aliases can make it enormous."""
+    items = as_list(outputs.tolist() if hasattr(outputs, "tolist") else outputs)
+    if isinstance(outputs, Mapping) or any(isinstance(i, Collection) and not isinstance(i, str) for i in items):
+        raise InputError(f"The outputs of the class {name[:80]!r} must be numbers, ranges or names, in one flat list.")
+    return [str(item)[:200] for item in items]
+
+
+def read(source: Mapping | str | Path) -> dict[str, list[str]]:
+    found = source if isinstance(source, Mapping) else _from_file(source)
+    return {str(name): _items(str(name), outputs) for name, outputs in found.items()}
+
+
 @functools.cache
 def _imagenet_names() -> dict[str, list[int]]:
     from timm.data import ImageNetInfo
@@ -61,8 +72,8 @@ def _imagenet_names() -> dict[str, list[int]]:
     return found
 
 
-def _outputs(item: object, count: int) -> list[int]:
-    text = str(item).strip().lower()
+def _outputs(item: str, count: int) -> list[int]:
+    text = item.strip().lower()
     if span := re.fullmatch(r"(\d{1,9})(?:\s*[-–]\s*(\d{1,9}))?", text):
         first = int(span[1])
         last = int(span[2] or first)
@@ -78,13 +89,13 @@ def _outputs(item: object, count: int) -> list[int]:
     return found
 
 
-def groups(mapping: Mapping[str, object], classes: Sequence[str], count: int) -> list[list[int]]:
+def groups(mapping: Mapping[str, list[str]], classes: Sequence[str], count: int) -> list[list[int]]:
     """For each class of the data, its outputs among the model's `count`."""
-    if lacking := [name for name in classes if not as_list(mapping.get(name, ""))]:
+    if lacking := [name for name in classes if not mapping.get(name)]:
         spare = [name for name in mapping if name not in classes]
         hint = f" They name {spare[0]!r}, which the data lacks." if spare else ""
         raise InputError(f"The classes give no output for {lacking[0]!r}.{hint}")
-    found = [sorted({index for item in as_list(mapping[name]) for index in _outputs(item, count)}) for name in classes]
+    found = [sorted({index for item in mapping[name] for index in _outputs(item, count)}) for name in classes]
     owners: dict[int, str] = {}
     for name, group in zip(classes, found, strict=True):
         for index in group:

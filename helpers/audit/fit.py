@@ -1,13 +1,14 @@
 """Refuses the mistakes that would otherwise give a report full of plausible nonsense."""
 
 import math
-import warnings
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 import torch
-from torch import nn
+from scipy.stats import binomtest
+from torch import Tensor, nn
 
-from helpers.audit import class_map
+from helpers.audit import hugging_face
 from helpers.common.checks import InputError
 from helpers.data.dataset import Split, abridged
 from helpers.measure.classifier import evaluating
@@ -27,20 +28,53 @@ def count_outputs(model: nn.Module, sample: Split) -> int:
         raise InputError(f"{error}{cure}") from error
 
 
-def with_classes(model: nn.Module, outputs: int, classes: Sequence[str], mapping: Mapping | None) -> nn.Module:
-    if mapping is not None:
-        return class_map.Mapped(model, class_map.groups(mapping, classes, outputs))
+def _guesses(model: nn.Module, sample: Split) -> Tensor:
+    with evaluating(model, sample.images, sample.labels) as classifier, torch.no_grad():
+        return torch.cat([classifier.logits(images).argmax(1).cpu() for images, _ in classifier.batches()])
+
+
+def _by_number(name: str) -> list[str | int]:
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(^-\d+|\d+)", name))]
+
+
+def _order_by_answers(model: nn.Module, images: Split, classes: list[str]) -> list[str]:
+    """torchvision puts a folder 10 before 2, and other readers do not. The images that they dispute may settle it."""
+    numeric = sorted(classes, key=_by_number)
+    if classes != sorted(classes) or classes == numeric:
+        return classes
+    renumbered = torch.tensor([numeric.index(name) for name in classes])
+    disputed = images[renumbered[images.labels] != images.labels].sample(200, "order")
+    guesses = _guesses(model, disputed) if len(disputed) else disputed.labels
+    scores = [int((guesses == labels).sum()) for labels in (disputed.labels, renumbered[disputed.labels])]
+    if max(scores) > 5 * min(scores) and binomtest(max(scores), sum(scores)).pvalue < 1e-4:
+        return classes if scores[0] > scores[1] else numeric
+    example = next(name for name, other in zip(numeric, classes, strict=True) if name != other)
+    raise InputError(
+        f"Its outputs may be in torchvision's order ({abridged(classes)}) or in numeric order ({abridged(numeric)}). "
+        f"Its answers do not settle which: of {len(disputed)} images, {scores[0]} fit the first and {scores[1]} the "
+        f"second. Give --classes a file with each class's output, such as `{example}: {numeric.index(example)}` for "
+        f"numeric order or `{example}: {classes.index(example)}` for torchvision's."
+    )
+
+
+def order_of_outputs(model: nn.Module, outputs: int, images: Split, classes: list[str]) -> list[str]:
+    """The class of each output, by the names that the model carries, or else the data's order if none rivals it."""
     if outputs != len(classes):
         raise InputError(
             f"The model has {outputs} outputs, but the data has {len(classes)} classes. Use the data that it was "
             f"trained on, or give --classes a file that maps them, with lines such as `{classes[0]}: 0`."
         )
-    return model
+    named = hugging_face.class_names(model)
+    return (
+        sorted(named, key=named.__getitem__)
+        if set(named) == set(classes)
+        else _order_by_answers(model, images, classes)
+    )
 
 
-def check_accuracy(name: str, model: nn.Module, sample: Split, classes: Sequence[str]) -> None:
-    with evaluating(model, sample.images, sample.labels) as classifier, torch.no_grad():
-        guesses = torch.cat([classifier.logits(images).argmax(1).cpu() for images, _ in classifier.batches()])
+def doubts_about_accuracy(name: str, model: nn.Module, sample: Split, classes: Sequence[str]) -> Iterator[str]:
+    """It refuses a model that is no better than chance."""
+    guesses = _guesses(model, sample)
     accuracy = float((guesses == sample.labels).double().mean())
     advice = f"{_CHECKS}{abridged(classes)}."
     if len(guesses.unique()) == 1 < len(sample.labels.unique()):
@@ -55,4 +89,4 @@ def check_accuracy(name: str, model: nn.Module, sample: Split, classes: Sequence
     share = float((sample.labels == commonest).double().mean())
     if accuracy <= share + math.sqrt(share * (1 - share) / len(sample)):
         always = f"always giving the commonest class, {classes[commonest]!r}, scores {share:.1%}"
-        warnings.warn(f"The accuracy of {name} is {accuracy:.1%}, and {always}.", stacklevel=2)
+        yield f"The accuracy of {name} is {accuracy:.1%}, and {always}."

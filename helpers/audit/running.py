@@ -1,31 +1,35 @@
 """Measures each model on the same images."""
 
 import time
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
+from torch import nn
 
 from helpers import measure
 from helpers.audit import candidates, class_map, fit, page
 from helpers.audit.candidates import Candidate, Model
 from helpers.audit.findings import Findings
+from helpers.audit.sizing import AsTrained
 from helpers.augment import methods
-from helpers.common import files, plugins
+from helpers.common import callables, files, plugins
 from helpers.common.checks import InputError, check_count
 from helpers.common.draws import seeding_torch
 from helpers.common.terminal import progress, say
 from helpers.data import loading
-from helpers.data.dataset import Dataset
+from helpers.data.dataset import Dataset, abridged
 from helpers.data.domains import Division, divide
 from helpers.measure.borrowing import measuring_device
 from helpers.models.layout import in_fastest_layout
 from helpers.study import datasets, profile, records
 from helpers.study.measures.entries import MEASURES, Measurement, Trained
+from helpers.study.metrics import NORMS
 from helpers.study.pace import duration
 from helpers.study.settings import TRAINING, Settings
 from helpers.study.store import Result
@@ -33,31 +37,10 @@ from helpers.study.worker import provenance, reason
 from helpers.training.hardware import find_device
 
 
-@dataclass(frozen=True)
 class Audit(Findings):
-    @property
-    def differences(self) -> pd.DataFrame:
-        """Each later model against the first. Where `relative`, an effect of 0.5 is half as much again."""
-        rows = [
-            (
-                c.model,
-                c.metric.name,
-                c.interval.effect,
-                c.interval.low,
-                c.interval.high,
-                c.metric.scale == "log",
-                c.verdict,
-            )
-            for c in self.changes
-        ]
-        return pd.DataFrame(rows, columns=["model", "metric", "effect", "low", "high", "relative", "verdict"])
-
-    def __repr__(self) -> str:
-        return "\n".join(self.sentences())
-
     def save(self, folder: str | Path) -> None:
         """Writes audit.html, audit.csv, differences.csv, audit.tex and the figures."""
-        page.save(self, {"audit": self.records, "differences": self.differences}, Path(folder))
+        page.save(self, Path(folder))
 
 
 def _settings(images: int, given: Mapping[str, object]) -> Settings:
@@ -67,7 +50,8 @@ def _settings(images: int, given: Mapping[str, object]) -> Settings:
         "flatness_images": 5 * images,  # a few hard images carry the curvature, and the rest cost one pass each
         "attack_images": max(images // 5, min(images, 10)),
     }
-    chosen = profile.given({name: value for name, value in given.items() if value is not None}).values
+    stated = {name: value for name, value in given.items() if value is not None or name in sizes}  # None is all images
+    chosen = profile.given(stated).values
     if unused := [name for name in chosen if name in TRAINING]:
         raise InputError(f"{unused[0]} is a setting of studies, and means nothing to an audit.")
     if str(chosen.get("measures")).lower() == "all":
@@ -84,25 +68,21 @@ class _Images:
     def __init__(self, source: Any, settings: Settings) -> None:
         self.source = source
         self.size = settings.image_size
-        self.loaded: dict[tuple, Dataset] = {}
+        self.loaded: dict[str, Dataset] = {}
 
     def _load(self, **sizing: Any) -> Dataset:
-        if isinstance(self.source, Dataset):
-            if self.size:
-                raise InputError("This data is already loaded; give its size to data.load, in place of image_size.")
-            return self.source
-        if (key := tuple(sizing.items())) not in self.loaded:
+        if (key := callables.fingerprint(partial(dict, **sizing))) not in self.loaded:
             self.loaded[key] = loading.load(self.source, **sizing, quiet=bool(self.loaded))
         return self.loaded[key]
 
     def suited_to(self, candidate: Candidate) -> Dataset:
-        """Images that are smaller than a pretrained model's input stay so, and the model enlarges them."""
-        if self.size or not candidate.side:
-            return self._load(size=self.size)
-        native = self._load(max_size=candidate.side)
-        return (
-            native if max(native.shape[1:]) < candidate.side else self._load(size=candidate.side, crop=candidate.crop)
-        )
+        if not isinstance(self.source, Dataset):
+            return (
+                self._load(size=self.size) if self.size or not candidate.sizing else candidate.sizing.suited(self._load)
+            )
+        if self.size:
+            raise InputError("This data is already loaded; give its size to data.load, in place of image_size.")
+        return self.source
 
 
 @contextmanager
@@ -126,6 +106,8 @@ def _prepare(candidate: Candidate, dataset: Dataset, name: str, settings: Settin
     else:  # nothing says that the model was trained on any of it
         division = Division([dataset.everything], [], dataset.everything, dataset.stored_domains, seed)
     model = candidate.make(dataset.shape[0], len(dataset.classes))
+    if candidate.sizing:
+        model = nn.Sequential(candidate.sizing, model)
     device = measuring_device(find_device(settings.device))
     if candidate.is_borrowed:
         device = measuring_device(next(model.parameters(), torch.empty(0)).device)
@@ -147,18 +129,37 @@ def _seconds(trained: Trained, settings: Settings) -> float:
     return each * sum(measurement.forward_passes(trained.data) for measurement in _measurements(trained, settings))
 
 
-def _remarks(everyone: Mapping[str, Trained], mapped: Sequence[str]) -> list[str]:
-    remarks = []
-    if not next(iter(everyone.values())).division.has_training_images:
-        remarks.append("The data has no training split, so every measure, flatness too, draws on all of its images.")
-    if mapped:
-        remarks.append(f"For {', '.join(mapped)}, only the outputs that the classes are mapped to count.")
-    if len({each.data.shape for each in everyone.values()}) > 1:
-        remarks.append("The models take the images at different sizes, and corruptions and attacks depend on the size.")
-    return remarks
+def _fitted(
+    everyone: dict[str, Trained], found: Mapping[str, Candidate], mapping: Mapping | None, remarks: list[str]
+) -> Iterator[tuple[str, nn.Module]]:
+    """Each model with an output for each class, in the data's order."""
+    classes = list(next(iter(everyone.values())).data.class_names)
+    outputs = {}
+    for name, trained in everyone.items():
+        with _blaming(name):
+            outputs[name] = fit.count_outputs(trained.model, trained.division.test)
+    # A map is for the models whose outputs do not match the classes in number. If all do, it reorders them.
+    mapped = [name for name in everyone if outputs[name] != len(classes)] or list(everyone)
+    for name, trained in everyone.items():
+        sizing = found[name].sizing
+        model = trained.model
+        with _blaming(name):
+            if mapping is not None and name in mapped:
+                model = class_map.Mapped(model, class_map.groups(mapping, classes, outputs[name]))
+                remarks.append(f"For {name}, only the outputs that the classes are mapped to count.")
+            elif (
+                isinstance(sizing, AsTrained)
+                and sizing.source == trained.data.location
+                and outputs[name] == len(classes)
+            ):
+                pass  # it was trained on these very classes
+            elif (order := fit.order_of_outputs(model, outputs[name], trained.division.test, classes)) != classes:
+                model = class_map.Mapped(model, [[order.index(each)] for each in classes])
+                remarks.append(f"The outputs of {name} were found to be in the order {abridged(order)}.")
+        yield name, model
 
 
-def _measure(everyone: Mapping[str, Trained], settings: Settings, remarks: list[str]) -> Audit:
+def _measure(everyone: Mapping[str, Trained], settings: Settings, doubts: list[str], remarks: list[str]) -> Audit:
     """A measurement that fails leaves a row that says why, and the others go on."""
     rows = []
     readings: dict[str, dict] = {name: {} for name in everyone}
@@ -172,7 +173,7 @@ def _measure(everyone: Mapping[str, Trained], settings: Settings, remarks: list[
             readings[name] |= {reading.row.metric: reading for reading in taken}
         except Exception as error:
             result = Result(failure=reason(error))
-            remarks.append(f"The measure {measurement.name} failed on {name}: {result.failure}")
+            doubts.append(f"The measure {measurement.name} failed on {name}: {result.failure}")
         columns = dict.fromkeys(("augmentation", "method", "model"), name) | {
             "dataset": trained.data.name,
             "label_smoothing": 0,
@@ -182,7 +183,8 @@ def _measure(everyone: Mapping[str, Trained], settings: Settings, remarks: list[
         rows += [columns | row for row in records.rows_of(measurement.key, result)]
     if not rows:
         raise InputError("None of these measures applies to this data.")
-    return Audit(records.table(rows), readings, remarks)
+    radii = {each.name: each.options["radius"] for _, each in work if each.name in NORMS}
+    return Audit(records.table(rows), readings, doubts, remarks, radii, trained.division.has_training_images)
 
 
 def run(
@@ -196,17 +198,27 @@ def run(
     seed: int = 0,
     **settings: Any,
 ) -> Audit:
-    """Measures models on the same images. The result has `.records`, `.differences` and `.save(folder)`.
+    """Measures models on the same images. The result has `.records`, `.differences`, `.warnings` and `.save`.
 
     A model is a module, a function that returns one, `file.py:function`, a run's key or `timm/NAME`. `data` is what
     `data.load` takes or gives. Errors use `images` test images, attacks a fifth as many, and flatness five times as
     many training images. Any measurement setting may be a keyword, such as `measures` or `attack_images`. `classes`
     takes the data's classes to a model's outputs, and `entry` picks one of a checkpoint's sets of weights.
 
-    >>> from helpers import audit, study
-    >>> keys = study.run("smoke", augmentations="erm", label_smoothing=0, epochs=20, measures="clean").run.unique()
-    >>> audit.run({"a": keys[0], "b": keys[1]}, "mnist5k", images=200, measures="clean").differences.metric.tolist()
-    ['clean_loss', 'clean_error']
+    To compare checkpoint files, give the function that builds their model. Here the files are made first:
+
+    >>> import torch
+    >>> from helpers import audit, models, study
+    >>> for file, epochs in {"early.pt": 4, "late.pt": 12}.items():
+    ...     runs = study.run("smoke", augmentations="erm", label_smoothing=0, seeds=1, epochs=epochs, measures="clean")
+    ...     torch.save(study.load_model(runs.run[0]).state_dict(), file)
+    >>> def build():
+    ...     return models.build("tiny", 1, 10)
+    >>> found = audit.run(build, "mnist5k", weights=["early.pt", "late.pt"], measures="clean")
+    >>> found.differences[["model", "metric", "verdict"]]
+         model       metric verdict
+    0  late.pt  clean_error   lower
+    1  late.pt   clean_loss   lower
     """
     chosen = _settings(check_count("images", images), settings)
     seed = check_count("seed", seed, 0)
@@ -215,32 +227,32 @@ def run(
     source = loading.canonical(data) if isinstance(data, str | Path) else type(data).__name__
     pool = _Images(data, chosen)
     everyone: dict[str, Trained] = {}
-    outputs = {}
-    own = set()  # the models that we built, and may change
+    doubts: list[str] = []
+    remarks: list[str] = []
     with seeding_torch(seed, "audit"):
-        for name, candidate in candidates.gather(models, paths, entry, bool(mapping)).items():
+        found = candidates.gather(models, paths, entry, bool(mapping))
+        for name, candidate in found.items():
             dataset = pool.suited_to(candidate)
-            if not candidate.is_borrowed:
-                own.add(name)
+            doubts += dataset.warnings
+            remarks += filter(None, [dataset.shrunk])
             with _blaming(name):
                 everyone[name] = _prepare(candidate, dataset, source, chosen, seed)
-                outputs[name] = fit.count_outputs(everyone[name].model, everyone[name].division.test)
-        # A map is for the models whose outputs do not match the classes in number. If all do, it reorders them.
-        mapped = [name for name in everyone if outputs[name] != len(dataset.classes)] or list(everyone)
-        for name, trained in everyone.items():
+        for name, model in dict(_fitted(everyone, found, mapping, remarks)).items():
+            trained = everyone[name] = replace(everyone[name], model=model)
+            sample = trained.division.test_sample(min(max(images, 50), 200))
             with _blaming(name):
-                model = fit.with_classes(
-                    trained.model, outputs[name], dataset.classes, mapping if name in mapped else None
-                )
-                fit.check_accuracy(
-                    name, model, trained.division.test_sample(min(max(images, 50), 200)), dataset.classes
-                )
-            if name in own:
-                in_fastest_layout(trained.model, trained.test(2)[0])
-            everyone[name] = replace(trained, model=model)
+                for doubt in fit.doubts_about_accuracy(name, model, sample, dataset.classes):
+                    warnings.warn(doubt, stacklevel=2)
+                    doubts.append(doubt)
+            if not found[name].is_borrowed:
+                in_fastest_layout(model, trained.test(2)[0])
+        if not dataset.is_split:
+            remarks.append("The data has no training split, so every measure, flatness too, draws on all its images.")
+        if len({each.data.shape for each in everyone.values()}) > 1:
+            remarks.append("The models take the images at different sizes, on which corruptions and attacks depend.")
         if (seconds := sum(_seconds(trained, chosen) for trained in everyone.values())) > 60:
             say(f"This will take roughly {duration(seconds)}. Fewer images or fewer measures take less.")
-        return _measure(everyone, chosen, _remarks(everyone, mapped if mapping else []))
+        return _measure(everyone, chosen, list(dict.fromkeys(doubts)), list(dict.fromkeys(remarks)))
 
 
 def audit(
@@ -265,6 +277,6 @@ def audit(
     }
     found = run(model, data, images=images, weights=weights or (), **named | options)
     found.save(output)
-    print(found, *found.remarks, sep="\n")
+    print(found)
     say(f"The report is at {(Path(output) / 'audit.html').absolute()}, with its tables and figures beside it.")
     return found

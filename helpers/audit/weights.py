@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from helpers.audit import hugging_face
 from helpers.common.checks import InputError, unknown
 from helpers.common.terminal import say
 
@@ -214,7 +215,10 @@ def load_into(model: nn.Module, path: Path | str, entry: str | None = None) -> s
     A name is the keys that lead to the weights, such as "state_dict_ema", and "" for a bare state dict. `path` may
     also be a Hugging Face folder or its index of shards.
     """
-    matches = _matches(model, _read(Path(path)))
+    content = _read(Path(path))
+    matches = _matches(model, content)
+    if all(match.fault for match in matches) and (renamed := hugging_face.renamed(model, content)):
+        matches = _matches(model, renamed)
     if not matches:
         raise InputError(f"{path} holds no dictionary of tensors, or only objects that would run code. {SAVE_AGAIN}")
     if entry is not None:
@@ -226,6 +230,7 @@ def load_into(model: nn.Module, path: Path | str, entry: str | None = None) -> s
     if not fitting:
         nearest = max(matches, key=lambda match: match.overlap)
         raise InputError(f"{path} {nearest.fault}")
+    hugging_face.adopt_config(model, Path(path))
     chosen = fitting[0]
     if others := [repr(match.entry) for match in fitting if match.entry != chosen.entry]:
         say(f"Took the weights {chosen.entry!r} from {path}. These fit too: {', '.join(others)}.")

@@ -1,16 +1,14 @@
-"""Figures of a grid of numbers: error by corruption, and the loss on a plane."""
+"""Figures of a grid of numbers, from records with `method`, `metric` and `value`: corruptions, and loss surfaces."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import LogLocator
 
-from helpers.analysis.results import Results
 from helpers.data.corruptions import CORRUPTIONS, SEVERITIES
 from helpers.measure.surface import FILTER_LENGTH, PAPER_LENGTH
 from helpers.report.drawing import Drawing, wrapped
@@ -21,13 +19,14 @@ PLANES = {
     "random": ("random directions", PAPER_LENGTH, "in weight space"),
     "filter": ("filter-normalised directions", FILTER_LENGTH, "of each filter's norm"),
 }
+RISES = np.geomspace(0.001, 10, 13)  # the same in every figure, so that any two can be compared
 
 
-def corruption_errors(results: Results, method: str) -> np.ndarray:
-    """Shaped (corruptions, severities), in per cent."""
-    cells = ([CORRUPTION_CELL.at(corruption=name, severity=level) for level in SEVERITIES] for name in CORRUPTIONS)
-    least = results.smoothings[0]
-    return 100 * np.array([[results.values(cell, method, least).to_numpy().mean() for cell in row] for row in cells])
+def corruption_errors(records: pd.DataFrame, method: str) -> np.ndarray:
+    """Shaped (corruptions, severities), in per cent, and averaged over the method's runs."""
+    means = records[records.method == method].groupby("metric").value.mean()
+    cells = [CORRUPTION_CELL.at(corruption=name, severity=level).name for name in CORRUPTIONS for level in SEVERITIES]
+    return 100 * means.reindex(cells).to_numpy(float).reshape(len(CORRUPTIONS), -1)
 
 
 def _draw_map(
@@ -39,63 +38,51 @@ def _draw_map(
         sns.heatmap(errors.round() + 0.0, ax=axes, cbar=False, **labels, **figures, **colours)
 
 
-def draw_corruptions(drawing: Drawing, results: Results, base: str, others: Sequence[str]) -> str:
+def draw_corruptions(drawing: Drawing, records: pd.DataFrame, base: str, others: Sequence[str]) -> str:
     """One method's errors, and the others' changes from them. It returns what a caption should say of the colours."""
-    errors = corruption_errors(results, base)
-    title = f"{wrapped(results.labels[base], 30)}: error (%)\nby severity"
+    errors = corruption_errors(records, base)
+    title = f"{wrapped(base, 30)}: error (%)\nby severity"
     _draw_map(drawing, errors, SEVERITIES, title, 3.5, cmap="rocket_r", vmin=0, vmax=100)
     if not others:
         return ""
-    changes = np.stack([(corruption_errors(results, method) - errors).mean(1) for method in others], 1)
+    changes = np.stack([(corruption_errors(records, method) - errors).mean(1) for method in others], 1)
     reach = max(1, np.abs(changes).max())
-    labels = [wrapped(results.labels[method]) for method in others]
-    _draw_map(drawing, changes, labels, "Change (points)", 4.3, cmap="vlag", vmin=-reach, vmax=reach)
-    return f"The second map averages the severities, and blue is less error than {results.labels[base]}."
+    labels = list(map(wrapped, others))
+    _draw_map(drawing, changes, labels, "Change in error (points)", 4.3, cmap="vlag", vmin=-reach, vmax=reach)
+    return f"The second map averages the severities, and blue is less error than {base}."
 
 
-def _draw_plane(drawing: Drawing, losses: Mapping[str, np.ndarray], plane: str, levels: np.ndarray) -> None:
+def _rise(rows: pd.DataFrame) -> np.ndarray:
+    """The loss less that at the centre. Without this, a network that fits less well would look flatter."""
+    places = rows.astype({"down": int, "across": int})
+    loss = places.pivot(index="down", columns="across", values="value").to_numpy(float)
+    middle = slice((len(loss) - 1) // 2, len(loss) // 2 + 1)  # an even grid has four points around its centre
+    return np.nan_to_num(loss - loss[middle, middle].mean(), nan=np.inf)
+
+
+def _draw_plane(drawing: Drawing, rises: Mapping[str, np.ndarray], plane: str) -> None:
     """The axes are described once and have no ticks, which leaves the whole width to the tiles."""
     title, reach, unit = PLANES[plane]
-    across = min(2, len(losses))
-    down = math.ceil(len(losses) / across)
-    with drawing.panel(f"Contours of the loss along {title}, for {', '.join(losses)}", 1.2 + 2.05 * down) as frame:
+    across = min(2, len(rises))
+    down = math.ceil(len(rises) / across)
+    with drawing.panel(f"The rise in loss along {title}, for {', '.join(rises)}", 1.2 + 2.05 * down) as frame:
         figure = frame.figure
         frame.remove()
-        grid = [figure.add_subplot(down, across, place + 1) for place in range(len(losses))]
-        for axes, (label, loss) in zip(grid, losses.items(), strict=True):
-            heights = np.nan_to_num(loss, nan=np.inf).clip(levels[0], levels[-1])
-            contours = axes.contourf(heights, levels, cmap="viridis", norm=LogNorm(levels[0], levels[-1]))
+        grid = [figure.add_subplot(down, across, place + 1) for place in range(len(rises))]
+        for axes, (label, rise) in zip(grid, rises.items(), strict=True):
+            heights = rise.clip(RISES[0] / 2, 2 * RISES[-1])
+            contours = axes.contourf(heights, RISES, cmap="viridis", norm=LogNorm(), extend="both")
             contours.set_edgecolor("face")  # or a vector figure shows seams between the bands
             axes.set_title(wrapped(label, 48 // across), fontsize=8.5, pad=3)
             axes.set_aspect("equal")
             axes.set_axis_off()
-        figure.suptitle(f"{title.capitalize()}\nEach side spans ±{reach:g} {unit}", fontsize=9.5)
-        ticks = LogLocator(subs=(1, 2, 5) if levels[-1] < 200 * levels[0] else (1,))
-        figure.colorbar(contours, ax=grid, location="bottom", label="Training loss", ticks=ticks, format="%g", pad=0.02)
+        figure.suptitle(f"Rise in loss along {title}\nEach side spans ±{reach:g} {unit}", fontsize=9.5)
+        label = "Loss above the centre's"
+        figure.colorbar(contours, ax=grid, location="bottom", label=label, ticks=RISES[::3], format="%g", pad=0.02)
 
 
-def _as_grid(rows: pd.DataFrame) -> np.ndarray:
-    return rows.astype({"down": int, "across": int}).pivot(index="down", columns="across", values="value").to_numpy()
-
-
-def loss_levels(study: Iterable[Results]) -> np.ndarray:
-    """One logarithmic colour scale for every surface in these records."""
-    losses = np.concatenate([SURFACE.select(results.records).value.to_numpy(float) for results in study])
-    losses = np.nan_to_num(losses, nan=1e3).clip(1e-4, 1e3)
-    return np.geomspace(losses.min(), max(losses.max(), 2 * losses.min()), 25)
-
-
-def draw_surfaces(drawing: Drawing, results: Results, methods: Sequence[str], levels: np.ndarray | None = None) -> None:
-    """Small multiples on one colour scale. It draws nothing if the records hold no surfaces."""
-    planes = {
-        plane: {
-            results.labels[method]: _as_grid(rows)
-            for method in methods
-            if len(rows := results.of_first_run(SURFACE.at(plane=plane), method))
-        }
-        for plane in PLANES
-    }
-    if not all(planes.values()):
-        return
-    for plane, own in planes.items():
-        _draw_plane(drawing, own, plane, loss_levels([results]) if levels is None else levels)
+def draw_surfaces(drawing: Drawing, records: pd.DataFrame) -> None:
+    """A tile for each method's first run. It draws nothing if the records hold no surfaces."""
+    surfaces = SURFACE.select(records).drop_duplicates(["method", "metric"])
+    for plane, rows in surfaces.groupby("plane", sort=False):
+        _draw_plane(drawing, {method: _rise(own) for method, own in rows.groupby("method", sort=False)}, plane)

@@ -1,3 +1,5 @@
+import html
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,10 @@ from torch import nn
 import helpers.audit
 from helpers import measure, study
 from helpers.cli import main
+from helpers.data.dataset import DataWarning
 from helpers.data.domains import divide
 from helpers.study import csv_file
+from tests.report.test_latex import compiled
 from tests.support import ONE_RUN
 
 SOURCE = """
@@ -86,17 +90,67 @@ def test_models_are_compared_on_the_same_images(home, digit_model, blurred, digi
     found.save("out")
     pd.testing.assert_frame_equal(csv_file.read(["out/audit.csv"]), found.records)
     page = Path("out/audit.html").read_text()
-    assert "</h1><p>Against plain, &lt;b&gt;_blurred has higher clean loss" in page and "<b>" not in page
+    assert "</h1><p>Against plain, &lt;b&gt;_blurred has higher clean error" in page and "<b>" not in page
     assert r"$<$b$>$\_blurred" in Path("out/audit.tex").read_text() and Path("out/figures/distances-1.pdf").exists()
 
 
-def test_ten_images_are_too_few_to_rank_by_curvature(home, digit_model, blurred):
-    found = helpers.audit.run(
-        [digit_model, blurred], "mnist5k", measures="flatness", flatness_images=10, flatness_draws=4
-    )
-    assert found.differences.set_index("metric").verdict["lambda_max"] == "too few images" and "too small" in repr(
-        found
-    )
+def test_a_sample_that_is_too_small_is_untestable_in_every_output(home, digit_model, blurred):
+    models = [digit_model, blurred]
+    found = helpers.audit.run(models, "mnist5k", measures="flatness", flatness_images=10, flatness_draws=4)
+    row = found.differences.set_index("metric").loc["lambda_max"]
+    assert row.verdict == "untestable" and row.why
+    found.save("out")
+    for text in (
+        repr(found),
+        *(Path("out", name).read_text() for name in ("audit.html", "audit.tex", "differences.csv")),
+    ):
+        assert "untestable" in text.lower() and row.why in text
+
+
+@pytest.mark.parametrize(
+    ("radius", "images", "verdict"), [(0.5, 60, "untestable"), (1e-4, 60, "not"), (1e-4, 9, "untestable")]
+)
+def test_masking_is_ruled_out_only_where_it_could_show(home, digit_model, radius, images, verdict):
+    short = {"attack_iterations": 2, "attack_queries": 2, "attack_targets": 1, "attack_images": images}
+    helpers.audit.run(digit_model, "mnist5k", measures="linf", linf_radius=radius, **short).save("out")
+    assert re.findall(r"→ [\d.]+</span><small>(\w+)", Path("out/audit.html").read_text()) == [verdict]
+
+
+def test_the_page_and_the_result_carry_the_warnings(home):
+    images = np.zeros((100, 8, 8), np.uint8)
+    images[85:95] = 255
+    labels = np.arange(100) // 90
+    np.savez("set.npz", train_images=images, train_labels=labels, test_images=images, test_labels=labels)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, 1))
+    model[1].weight.data[:] = 0.1
+    model[1].bias.data[:] = -3
+    with pytest.warns(UserWarning) as caught:
+        found = helpers.audit.run(model, "set.npz", measures="clean")
+    assert {each.category for each in caught} == {DataWarning, UserWarning}
+    found.save("out")
+    page = html.unescape(Path("out/audit.html").read_text())
+    assert all(str(each.message) in text for each in caught for text in (repr(found), page))
+
+
+def test_a_second_audit_leaves_no_stale_figure_and_loses_no_file(home, digit_model):
+    helpers.audit.run(digit_model, "mnist5k", images=20, measures="surface", surface_points=3).save("out")
+    assert list(Path("out/figures").iterdir())
+    Path("out/audit.tex").write_text("mine")
+    helpers.audit.run(digit_model, "mnist5k", images=20, measures="clean").save("out")
+    assert not list(Path("out").glob("figures/*")) and "mine" in [p.read_text() for p in Path("out").glob("*.tex")]
+
+
+@pytest.mark.system
+def test_the_tables_compile_with_a_row_for_each_model(home, digit_model, blurred, tmp_path):
+    short = {"attack_iterations": 2, "attack_queries": 2, "flatness_draws": 4, "linf_radius": "8/255"}
+    models = {"α=0.2": digit_model, "[b]_1": blurred}
+    found = helpers.audit.run(models, "mnist5k", images=30, measures="clean,flatness,linf,l2", **short)
+    found.save("out")
+    text = compiled(Path("out/audit.tex").read_text(), tmp_path)
+    errors = found.records.query("metric == 'clean_error'").value
+    for label, error in zip(("α=0.2", r"\[b\].1"), errors, strict=True):
+        assert re.findall(rf"{label} +([\d.]+) ±", text) == [f"{100 * error:.1f}"] * text.count("Table ")
+    assert "8/255" in text and "30 test images" in " ".join(text.split())
 
 
 def test_checkpoints_and_runs_are_models_too(audit, digit_model, capsys):
@@ -143,6 +197,43 @@ def test_a_map_takes_classes_to_outputs(home, digit_model, digits):
     ]:
         with pytest.raises(ValueError, match=message):
             helpers.audit.run(digit_model, "set.npz", classes=classes)
+
+
+def test_a_map_of_nested_aliases_is_refused_briefly(home, digit_model):
+    levels = (f"{level}: &a{level} [{', '.join([f'*a{level - 1}'] * 9)}]" for level in range(8, 0, -1))
+    Path("map.yaml").write_text("\n".join(["9: &a0 [1, 2]", *reversed(list(levels)), "0: *a8"]))
+    for classes in ("map.yaml", {"0": {"1": 2}}):
+        with pytest.raises(ValueError, match="flat list") as refusal:
+            helpers.audit.run(digit_model, "mnist5k", classes=classes)
+        assert len(str(refusal.value)) < 200
+
+
+class BrightestRow(nn.Linear):
+    def __init__(self, order):
+        super().__init__(1, 1)
+        self.order = order
+
+    def forward(self, images):
+        return 10 * images.mean((1, 3))[:, self.order]
+
+
+@pytest.mark.filterwarnings("ignore::helpers.data.dataset.DataWarning")
+@pytest.mark.parametrize("order", [list(range(12)), sorted(range(12), key=str)], ids=["numeric", "torchvision"])
+def test_classes_numbered_0_to_11_never_give_a_wrong_error(home, order):
+    for name, count in (("many", 48), ("few", 12)):
+        rows = np.arange(count) % 12
+        np.savez(
+            name, images=np.repeat(255 * np.eye(12, dtype=np.uint8)[rows, :, None], 12, 2), labels=rows.astype(str)
+        )
+
+    def error(source, **options):
+        found = helpers.audit.run(BrightestRow(order), source, measures="clean", **options)
+        return found.records.set_index("metric").value["clean_error"]
+
+    assert error("many.npz") == 0
+    with pytest.raises(ValueError, match=r"0, 1, 10, 11, 2.*0, 1, 2, 3.*--classes"):
+        error("few.npz")
+    assert error("few.npz", classes={row: output for output, row in enumerate(order)}) == 0
 
 
 @pytest.mark.system

@@ -7,7 +7,7 @@ from dataclasses import replace
 from helpers.analysis.claims import without_additions
 from helpers.analysis.results import Results
 from helpers.report.drawing import Drawing
-from helpers.report.maps import draw_surfaces, loss_levels
+from helpers.report.maps import draw_surfaces
 from helpers.report.markup import Html, join, note, table, unbroken
 from helpers.report.numbers import number
 from helpers.report.scale import provenance
@@ -27,11 +27,10 @@ def surfaces(results: Sequence[Results]) -> Html:
     parts = []
     for each in pictured:
         drawing = Drawing().captioned(
-            "Figure 3. The first seed's weights are at each centre, and darker is a lower loss. "
-            "Every tile is on the same logarithmic scale, so a network that fits less well has a lighter centre, and "
-            f"walls that look less steep than they are. {left_out(each)}"
+            "Figure 3. The first seed's weights are at each centre, and darker is a smaller rise in the loss. "
+            f"Every tile is on the same logarithmic scale. {left_out(each)}"
         )
-        draw_surfaces(drawing, each, list(_drawn(each).labels), loss_levels(map(_drawn, pictured)))
+        draw_surfaces(drawing, _drawn(each).records)
         parts.append((each, join([drawing.html(), provenance(each, SURFACE)])))
     return lead_and_folded(parts)
 

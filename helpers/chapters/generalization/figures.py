@@ -24,11 +24,14 @@ from helpers.study.metrics import Metric
 
 @for_each_dataset
 def corruption_map(results: Results) -> Html | None:
-    if not (methods := [method for method in results.labels if np.isfinite(corruption_errors(results, method)).all()]):
+    rows = results.records[results.records.label_smoothing == results.smoothings[0]]
+    rows = rows.assign(method=rows.augmentation.map(results.labels))
+    if not (methods := [m for m, label in results.labels.items() if np.isfinite(corruption_errors(rows, label)).all()]):
         return None
     base = "erm" if "erm" in methods else methods[0]
     drawing = Drawing()
-    key = draw_corruptions(drawing, results, base, without_additions([each for each in methods if each != base]))
+    others = without_additions([each for each in methods if each != base])
+    key = draw_corruptions(drawing, rows, results.labels[base], [results.labels[each] for each in others])
     drawing.captioned(f"Means over seeds. {key} {left_out(results)}")
     return join([drawing.html(), provenance(results, CORRUPTION_CELL)])
 

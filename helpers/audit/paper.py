@@ -1,0 +1,45 @@
+"""The audit as tables for a paper: a row for each model."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from helpers.audit.findings import SUBJECTS, TOO_FEW, Findings, as_radius, as_text, subject_of
+from helpers.report import latex
+from helpers.report.numbers import heading
+from helpers.study.measures.errors import CLEAN
+from helpers.study.metrics import NORMS, Metric
+
+COLUMNS = 4  # beside the model and its clean error
+
+
+def _table(found: Findings, subject: str, metrics: list[Metric]) -> str:
+    columns = {"Model": list(found.readings)}
+    samples: dict[str, list[str]] = {}
+    for metric in metrics:
+        cells = [as_text(reading) + " †" * reading.too_few for reading in found.of(metric).values()]
+        columns[heading(metric.label, metric.percent)] = cells
+        samples.setdefault(found.sample(metric), []).append(metric.label)
+    radius = found.radii.get(subject)
+    caption = [
+        f"{SUBJECTS[subject]} on {found.title}{f', at a radius of {as_radius(subject, radius)}' if radius else ''}.",
+        "Pixels run from 0 to 1." * (subject in NORMS),
+        *(f"On {sample}: {', '.join(labels)}." for sample, labels in samples.items()),
+        "± is the standard error over images, and does not cover training the model again.",
+        f"† Untestable: {TOO_FEW}." * any(each.too_few for metric in metrics for each in found.of(metric).values()),
+    ]
+    return latex.table(pd.DataFrame(columns), " ".join(caption))
+
+
+def tables(found: Findings) -> str:
+    """Each subject has its own, or several if it has many metrics. Every one starts with the clean error."""
+    lead = [metric for metric in found.metrics if metric == CLEAN["error"]]
+    subjects: dict[str, list[Metric]] = {}
+    for metric in found.metrics[len(lead) :]:
+        subjects.setdefault(subject_of(metric), []).append(metric)
+    return "\n".join(
+        _table(found, subject, [*lead, *part])
+        for subject, metrics in subjects.items()
+        for part in np.array_split(np.array(metrics), math.ceil(len(metrics) / COLUMNS))
+    )
