@@ -85,9 +85,11 @@ def _rows(table: Path, root: Path, folder_of: dict[str, str]) -> Iterator[tuple[
             )
         return
     for index, (path, label) in enumerate(zip(paths, labels, strict=True)):
+        if not files[index]:
+            raise InputError(f"{table} has no file_name in row {index + 1} below its headings.")
         if not Path(path).is_relative_to(_key(root)):
             raise InputError(f"{table} names {files[index]}, which lies outside {root}.")
-        places = [splits[index]] if splits else Path(path).parent.relative_to(_key(root)).parts
+        places = [splits[index]] if splits else Path(path).relative_to(_key(root)).parts[:-1]
         split = next(filter(split_word, places), splits[index] if splits else "")
         yield path, Row(table, re.sub(r"^(-?\d+)\.0+$", r"\1", label), split)
 

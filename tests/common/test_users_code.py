@@ -13,6 +13,7 @@ import pytest
 from helpers import study
 from helpers.common import callables, plugins
 from helpers.common.checks import InputError
+from helpers.study import archive
 from tests.support import ONE_RUN
 
 
@@ -174,6 +175,13 @@ def test_a_study_follows_a_module_and_its_run_opens_again(home):
     write({"layers.py": layers.replace("10))", "10), nn.ReLU())")})
     with pytest.raises(InputError, match="moved or changed"):
         study.load_model(records.run[0])
+
+
+def test_a_run_that_was_stored_under_its_file_alone_finds_its_code():
+    text = "import layers\ndef build(): return layers.VALUE"
+    write({"model.py": text, "layers.py": "VALUE = 1", "other.py": "import sys\nsys.path\nraise SystemExit"})
+    identity = f"{hashlib.sha256(text.encode()).hexdigest()[:16]}:build"
+    assert archive._users_code("a run", identity, None).load()() == 1
 
 
 def test_libraries_for_packing_and_downloading_are_imported_on_demand():

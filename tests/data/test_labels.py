@@ -116,6 +116,7 @@ def test_a_table_that_adds_nothing_leaves_the_folders_to_decide(tmp_path, headin
         ("1/7.png,bee\n", "", r"1/7\.png"),
         ("1/7.png,bee", "1/7.png,bee\n1/70.png,bee", r"70\.png"),
         ("1/7.png,bee", "1/7.png,bee\n1/7.png,cow", r"7\.png.*cow.*bee"),
+        ("1/7.png,bee", ",bee", "row 8"),
         ("1/7.png,bee", "../outside.png,bee", "outside"),
         *(("1/7.png,bee", f"1/7.png{cell}", r"7\.png the label") for cell in ("", ",NA", ",0.5", ',"[1, 2]"')),
         ("1/7.png,bee", "1/7.png,bee,cow", "Cannot read"),
