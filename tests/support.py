@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import torch
-from bs4 import BeautifulSoup
 from PIL import Image
 
 from helpers import augment
@@ -145,6 +144,8 @@ def visible(page):
 
 
 def dead_links(site):
+    from bs4 import BeautifulSoup
+
     pages = {path: BeautifulSoup(path.read_text(), "html.parser") for path in site.resolve().glob("[!_]*/**/*.html")}
     anchors = {path: {"", *(tag["id"] for tag in page.select("[id]"))} for path, page in pages.items()}
     dead = []

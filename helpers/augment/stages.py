@@ -18,6 +18,7 @@ class Stage:
     identity: str  # changes when its behaviour does: with its setting, or the content of a file that it reads
     transform: Callable  # (images, generator) → images, or (images, labels, generator) → both
     changes_labels: bool = False
+    per_batch: bool = False  # it may draw once for a call, so it gets exactly one batch. Users' stages do
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Augmentation:
     @property
     def changes_labels(self) -> bool:
         return any(stage.changes_labels for stage in self.stages)
+
+    @property
+    def per_batch(self) -> bool:
+        return any(stage.per_batch for stage in self.stages)
 
     def __call__(self, images: Tensor, generator: Generator | None = None) -> Tensor:
         """An augmented copy of a grey or colour batch in [0, 1]."""
@@ -45,7 +50,8 @@ class Augmentation:
         host = child(generator)
         new_images = images.new_empty(images.shape)
         new_labels = labels.clone()
-        chunk = max(1, _CHUNK_VALUES // images[0].numel()) if images.is_cpu else len(images)
+        whole = self.per_batch or self.changes_labels or not images.is_cpu  # an image that is mixed needs partners
+        chunk = len(images) if whole else max(1, _CHUNK_VALUES // images[0].numel())
         for start in range(0, len(images), chunk):
             rows = slice(start, start + chunk)
             part = images[rows].float().contiguous()

@@ -2,33 +2,16 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Generator, Tensor
 
+from helpers.augment.from_torchvision import for_batches
 from helpers.augment.stages import Stage
 from helpers.common import plugins
 from helpers.common.checks import InputError
 from helpers.common.draws import child, seeding_torch
 from helpers.common.plugins import Plugin
-
-
-def _torchvision_classes(code: Callable) -> set[str]:
-    """Found by name, since importing torchvision takes seconds."""
-    return {kind.__name__ for kind in type(code).__mro__ if kind.__module__.startswith("torchvision.transforms")}
-
-
-def _each_image(transform: Callable, images: Tensor, generator: Generator) -> Tensor:
-    """Given a batch, torchvision would make one draw for all of it."""
-    with seeding_torch(child(generator).initial_seed(), device=images.device):
-        return torch.stack([transform(image) for image in images])
-
-
-def _whole_batch(transform: Callable, images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
-    with seeding_torch(child(generator).initial_seed(), device=images.device):
-        return transform(images, labels)
 
 
 def _checked(name: str, result: object, given: Tensor, what: str) -> Tensor:
@@ -41,16 +24,16 @@ def _checked(name: str, result: object, given: Tensor, what: str) -> Tensor:
 
 
 def stage(plugin: Plugin) -> Stage:
-    function = plugin.load()
-    if classes := _torchvision_classes(function):
-        function = partial(_whole_batch if classes & {"MixUp", "CutMix"} else _each_image, function)
+    with seeding_torch("loading"):  # its file may draw as it is imported
+        function = for_batches(plugin.load())
     wanted = inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function).parameters
     takes_generator = "generator" in wanted or any(each.kind is each.VAR_KEYWORD for each in wanted.values())
 
     def call(images: Tensor, generator: Generator, **labels: Tensor) -> object:
         try:
             source = generator if images.is_cpu else child(generator, images.device)
-            return function(images.clone(), **labels, **({"generator": source} if takes_generator else {}))
+            with seeding_torch(child(generator).initial_seed(), device=images.device):
+                return function(images.clone(), **labels, **({"generator": source} if takes_generator else {}))
         except TypeError as error:
             if plugins.culprit(error):
                 raise
@@ -68,4 +51,6 @@ def stage(plugin: Plugin) -> Stage:
         return _checked(plugin.name, pair[0], images, "images"), _checked(plugin.name, pair[1], labels, "labels")
 
     changes_labels = "labels" in wanted and wanted["labels"].default is inspect.Parameter.empty
-    return Stage(plugin.label, plugin.identity, with_labels if changes_labels else images_alone, changes_labels)
+    transform = with_labels if changes_labels else images_alone
+    # Stored runs with the bare identity gave it many batches at once, and must not be reused.
+    return Stage(plugin.label, f"{plugin.identity} per batch", transform, changes_labels, per_batch=True)

@@ -6,6 +6,7 @@ images are drawn on the device.
 
 import hashlib
 import math
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -31,15 +32,25 @@ def _own_generators(device: torch.device | None) -> list[Generator]:
 
 @contextmanager
 def seeding_torch(*purpose: object, device: torch.device | None = None) -> Iterator[None]:
-    """For code that draws from torch's own generators, the host's and `device`'s. The caller's states return."""
+    """For code that draws from the global generators: torch's on the host and on `device`, Python's and NumPy's.
+
+    The caller's states return.
+    """
+    seed = seed_for(*purpose)
     states = {generator: generator.get_state() for generator in (torch.default_generator, *_own_generators(device))}
+    pythons = random.getstate()
+    numpys = np.random.get_state(legacy=False)
     try:
         for generator in states:
-            generator.manual_seed(seed_for(*purpose))
+            generator.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed >> 24)  # torch's is the same generator, and takes the low 32 bits
         yield
     finally:
         for generator, state in states.items():
             generator.set_state(state)
+        random.setstate(pythons)
+        np.random.set_state(numpys)
 
 
 def child(generator: Generator | None, device: torch.device | str = "cpu") -> Generator:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from helpers.common.checks import InputError, unknown
 from helpers.models.layers import BatchNorm, Conv3x3, GlobalAverage, convolution
+from helpers.models.outputs import logits_of
 
 WIDTHS = {  # of the plain networks, layer by layer
     "tiny": (16, 16, 32, 48, 48),
@@ -133,4 +134,4 @@ class Tempered(nn.Module):
         self.temperature = temperature
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.model(images) / self.temperature
+        return logits_of(self.model(images), len(images)) / self.temperature

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from helpers.augment.simple import crop_and_flip
 from helpers.augment.stages import Augmentation
-from helpers.common.draws import onto, seeded, seeding_torch
+from helpers.common.draws import onto, seeded
 from helpers.data.dataset import Split, joined
 
 _CHUNK_VALUES = 3 * 2**19  # batches are prepared several at a time, to spread the cost of small operations
@@ -61,8 +61,11 @@ class Batches:
         self._chunk = functools.lru_cache(maxsize=1)(self._prepare)
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
-        images, labels = self._chunk(step // self._span)
-        return images[step % self._span], labels[step % self._span]
+        chunk, place = divmod(step, self._span)
+        images, labels = (each[place : place + 1] for each in self._chunk(chunk))
+        if self.augmentation.per_batch:
+            images, labels = self._augment(images.clone(), labels.clone(), seeded(self.seed, "batch", step))
+        return images[0], labels[0]
 
     def _shuffle(self, epoch: int) -> Tensor:
         """Rows for each step of an epoch. Several sources are sampled equally, with replacement, as in DomainBed."""
@@ -82,16 +85,19 @@ class Batches:
             pixels = crop_and_flip(pixels, generator, self.flip)
         images = pixels.float().div_(255).unflatten(0, (self._span, self.size))
         labels = self.labels[rows].unflatten(0, (self._span, self.size))
-        with seeding_torch(self.seed, "plugins", chunk, device=images.device):  # for code that ignores `generator`
-            if self.views:
-                return torch.cat([images, *self._views(images, labels, generator)], 1), labels
-            if self.clean < self.size:
-                part = slice(self.clean, None)
-                images[:, part], labels[:, part] = self._augmented(images[:, part], labels[:, part], generator)
+        return (images, labels) if self.augmentation.per_batch else self._augment(images, labels, generator)
+
+    def _augment(self, images: Tensor, labels: Tensor, generator: Generator) -> tuple[Tensor, Tensor]:
+        """For a stack of batches, which it may overwrite."""
+        if self.views:
+            return torch.cat([images, *self._views(images, labels, generator)], 1), labels
+        if self.clean < self.size:
+            part = slice(self.clean, None)
+            images[:, part], labels[:, part] = self._augmented(images[:, part], labels[:, part], generator)
         return images, labels
 
     def _views(self, images: Tensor, labels: Tensor, generator: Generator) -> list[Tensor]:
-        if images.is_cpu:
+        if images.is_cpu or self.augmentation.per_batch:
             return [self._augmented(images, labels, generator)[0] for _ in range(self.views)]
         return [self._augmented(torch.cat([images] * self.views, 1), torch.cat([labels] * self.views, 1), generator)[0]]
 

@@ -62,7 +62,8 @@ class Trainer:
     ) -> None:
         """On CUDA, the modes `graph` and `compile` replay each step as a graph. The second compiles the model first."""
         self.device = batches.pixels.device
-        self.model = in_fastest_layout(model.to(self.device), batches.pixels[:2] / 255)
+        with seeding_torch(batches.seed, "first call", device=self.device):  # lazy layers draw their weights now
+            self.model = in_fastest_layout(model.to(self.device), batches.pixels[:2] / 255, for_training=True)
         self.batches = batches
         self.objective = objective
         self.schedule = schedule
@@ -122,7 +123,8 @@ class Trainer:
             if (last or self.done % _CHECK_EVERY == 0) and not self._is_finite(loss):
                 raise DivergedError(f"training diverged by step {self.done}; try a lower learning_rate")
             if self.validation and (last or self.done % self.schedule.validate_every == 0):
-                self._validate()
+                with seeding_torch(self.batches.seed, "validation", self.done, device=self.device):
+                    self._validate()
             yield self.done
         if self.best:
             self.model.load_state_dict(self.best)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from helpers.models.layout import restoring
 from helpers.models.outputs import logits_of
 from helpers.training.batches import clean_count
 
@@ -21,12 +22,13 @@ def jensen_shannon(logits: Tensor) -> Tensor:
 
 
 @contextmanager
-def _restoring(tensors: list[Tensor]) -> Iterator[None]:
-    saved = [tensor.detach().clone() for tensor in tensors]
-    yield
-    with torch.no_grad():
-        for tensor, value in zip(tensors, saved, strict=True):
-            tensor.copy_(value)
+def _frozen(model: nn.Module) -> Iterator[None]:
+    weights = [weight.requires_grad_(False) for weight in model.parameters() if weight.requires_grad]
+    try:
+        yield
+    finally:
+        for weight in weights:
+            weight.requires_grad_()
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Objective:
     augmented_share: float = 0.5
 
     def loss(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+        images = images.clone()  # a model may normalise in place, and SAM reads them again
         if self.bfloat16:
             with torch.autocast(images.device.type, torch.bfloat16):
                 logits = logits_of(model(images), len(images)).float()
@@ -53,11 +56,12 @@ class Objective:
         if clean == len(labels):
             return images
         victims = images[clean : len(labels)].clone().requires_grad_()
-        with _restoring(list(model.buffers())):  # extra passes must not count in BatchNorm's statistics
-            loss = Objective(self.smoothing, bfloat16=self.bfloat16).loss(model, victims, labels[clean:])
-            (gradient,) = torch.autograd.grad(loss, victims)
+        with _frozen(model), restoring(model.buffers()):  # extra passes must not count in BatchNorm's statistics
+            # Reentrant checkpoints refuse `autograd.grad`.
+            Objective(self.smoothing, bfloat16=self.bfloat16).loss(model, victims, labels[clean:]).backward()
+        assert victims.grad is not None
         return torch.cat(
-            [images[:clean], (victims.detach() + self.fgsm * gradient.sign()).clamp(0, 1), images[len(labels) :]]
+            [images[:clean], (victims.detach() + self.fgsm * victims.grad.sign()).clamp(0, 1), images[len(labels) :]]
         )
 
     def _accumulate(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
@@ -78,7 +82,7 @@ class Objective:
         if self.sam:
             uphill = [(weight, weight.grad) for weight in model.parameters() if weight.grad is not None]
             scale = self.sam / (nn.utils.get_total_norm([gradient for _, gradient in uphill]) + 1e-12)
-            with _restoring([*model.parameters(), *model.buffers()]):
+            with restoring([*model.parameters(), *model.buffers()]):
                 for weight, gradient in uphill:
                     weight.detach().add_(gradient * scale)
                     weight.grad = None

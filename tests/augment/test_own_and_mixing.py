@@ -1,6 +1,10 @@
+import random
+
+import numpy as np
 import pytest
 import torch
 from scipy import stats
+from torch import nn
 from torchvision.transforms import v2
 
 from helpers import augment, models
@@ -15,7 +19,16 @@ def flat_images(count):
     return greys.view(-1, 1, 1, 1).expand(-1, 3, 16, 16), torch.stack([greys, 1 - greys], 1)
 
 
-@pytest.mark.parametrize("name", ["mixup", "cutmix", "mixup@0.2+cutmix", v2.MixUp(), v2.CutMix()], ids=str)
+EITHER = v2.RandomChoice([v2.CutMix(), v2.MixUp()])
+CONTAINERS = [
+    EITHER,
+    v2.RandomApply(nn.ModuleList([v2.RandomHorizontalFlip(), EITHER]), p=1),
+    v2.Compose([v2.RandomOrder([EITHER, v2.Compose([v2.RandomVerticalFlip()])]), EITHER]),
+    nn.Sequential(v2.MixUp(), v2.RandomHorizontalFlip()),
+]
+
+
+@pytest.mark.parametrize("name", ["mixup", "cutmix", "mixup@0.2+cutmix", v2.MixUp(), v2.CutMix(), *CONTAINERS])
 def test_the_label_is_mixed_as_the_image_is(name):
     images, labels = flat_images(50)
     mixed, targets = augment.get(name).with_labels(images, labels, generator())
@@ -41,6 +54,35 @@ def test_training_meets_the_labels_that_a_users_function_gives():
     loop = trainer(models.build("tiny", 3, 2), Split(photographs(64), torch.arange(64) % 2), all_zeros)
     _, labels = loop.batches[0]
     assert labels[32:, 0].all() and not labels[:32, 0].all() and loop.step(*loop.batches[0]).isfinite()
+
+
+def test_transforms_beside_mixup_still_draw_for_each_image():
+    method = augment.get(v2.Compose([v2.MixUp(), v2.ColorJitter(0.5)]))
+    images, labels = method.with_labels(torch.full((16, 3, 4, 4), 0.5), torch.eye(16), generator())
+    assert len(images.unique()) == 16 and len(labels.diagonal().unique()) == 1
+
+
+def noisy_shade(images):
+    return torch.full_like(images, (random.random() + np.random.rand() + float(torch.rand(()))) / 3)
+
+
+def test_a_users_function_draws_once_for_each_batch_and_repeats_at_any_step():
+    split = Split(photographs(32, 8), torch.arange(32) % 2)
+    ours, again, erm = (
+        trainer(models.build("tiny", 3, 2), split, method, batch_size=8).batches
+        for method in (noisy_shade, noisy_shade, "erm")
+    )
+    random.seed(0), np.random.seed(0)
+    shades = [ours[step][0][4:].unique().item() for step in range(20)]
+    assert (random.random(), np.random.rand()) == (random.Random(0).random(), np.random.RandomState(0).rand())
+    assert len(set(shades)) == 20 and again[13][0][4:].unique().item() == shades[13]
+    assert torch.equal(ours[13][0][:4], erm[13][0][:4])  # methods share their crops, which sharpens comparisons
+
+
+def test_large_images_are_not_taken_in_pieces():
+    images = torch.zeros(3, 3, 400, 400)
+    assert len(augment.get(noisy_shade)(images)[:, 0, 0, 0].unique()) == 1
+    assert (augment.get("mixup").with_labels(images, torch.eye(3), generator())[1].diagonal() < 1).all()
 
 
 def test_a_torchvision_transform_gets_a_seeded_draw_for_each_image():
