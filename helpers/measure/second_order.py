@@ -28,7 +28,8 @@ def _times(slope: Tensor, _: tuple, incoming: tuple) -> tuple | None:
 class _ConvolutionPartial(torch.autograd.Function):
     """⟨conv(x, w), g⟩ is linear in each of x, w and g. This is its derivative in the one numbered `which`.
 
-    Its own derivatives are of the same kind, so each takes one kernel. PyTorch's take one for each group of channels.
+    Its own derivatives are of the same kind, so each takes one kernel. PyTorch's are slower, and take one for each
+    group of channels.
     """
 
     @staticmethod
@@ -52,7 +53,7 @@ def _partials(options: tuple, factors: list[Tensor], wanted: list[bool]) -> list
     return [_ConvolutionPartial.apply(options, which, *factors) if want else None for which, want in enumerate(wanted)]
 
 
-def _grouped_gradients(options: tuple, x: Tensor, w: Tensor, outgoing: tuple, incoming: tuple) -> tuple | None:
+def _convolution_gradients(options: tuple, x: Tensor, w: Tensor, outgoing: tuple, incoming: tuple) -> tuple | None:
     if incoming[0] is None or not torch.is_grad_enabled():
         return None
     g = incoming[0]
@@ -60,19 +61,34 @@ def _grouped_gradients(options: tuple, x: Tensor, w: Tensor, outgoing: tuple, in
     return *gradients, *(None if old is None else g.sum([0, *range(2, g.ndim)]) for old in outgoing[2:])
 
 
-def twice_differentiable(logits: Tensor) -> Tensor:
-    """PyTorch's second derivative is missing for the hard sigmoid, and very slow for a depthwise convolution.
+def _affine_gradients(x: Tensor, w: Tensor, mean: Tensor, factor: Tensor, outgoing: tuple, incoming: tuple) -> Any:
+    """Of a BatchNorm in eval mode, which is w · factor · (x − mean) + b."""
+    if incoming[0] is None or not torch.is_grad_enabled():
+        return None
+    g = incoming[0]
+    others = [0, *range(2, g.ndim)]
+    channels = (-1, *[1] * (g.ndim - 2))
+    gradients = g * (w * factor).view(channels), factor * (g * (x - mean.view(channels))).sum(others), g.sum(others)
+    return tuple(None if old is None else new for old, new in zip(outgoing, gradients, strict=True))
 
-    Mending the graph, and not the layers, reaches functional calls and scripted models too.
+
+def twice_differentiable(logits: Tensor) -> Tensor:
+    """PyTorch's second derivative is missing for the hard sigmoid, and slow for convolutions and BatchNorm.
+
+    Mending the graph, and not the layers, reaches functional calls and scripted models too. The forward pass stays the
+    model's own.
     """
     for node in _nodes(logits):
         if node.name() == "HardsigmoidBackward0":
             inputs = node._saved_self.detach()
             node.register_hook(partial(_times, (inputs.abs() < 3).to(inputs) / 6))
-        elif node.name() == "ConvolutionBackward0" and node._saved_groups > 1:
+        elif node.name() == "ConvolutionBackward0":
             names = ("stride", "padding", "dilation", "transposed", "output_padding", "groups")
             options = tuple(getattr(node, f"_saved_{name}") for name in names)
-            node.register_hook(partial(_grouped_gradients, options, node._saved_input, node._saved_weight))
+            node.register_hook(partial(_convolution_gradients, options, node._saved_input, node._saved_weight))
+        elif node.name() == "NativeBatchNormBackward0" and not node._saved_training and node._saved_weight is not None:
+            statistics = node._saved_running_mean, (node._saved_running_var + node._saved_eps).rsqrt()
+            node.register_hook(partial(_affine_gradients, node._saved_input, node._saved_weight, *statistics))
     return logits
 
 

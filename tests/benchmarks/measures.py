@@ -63,7 +63,7 @@ def flatness(options):
     sample = data.load(options.data).train[: 4 if options.tiny else 100]
 
     take = functools.partial(measure.flatness, model, sample.images, sample.labels, draws=4 if options.tiny else 100)
-    take(only="trace", budget=8)  # compiles any kernel
+    take(only="trace", budget=8)  # the first call imports and compiles
     alone, everything = best_seconds(functools.partial(take, only="trace"), take, rounds=1)
     yield line("the trace alone, as a share of all the measures", alone / everything, "< 0.33×")
     seconds, found = timed(lambda: take(only=["lambda_max", "trace"]))

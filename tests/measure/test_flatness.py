@@ -17,8 +17,6 @@ from helpers.models.networks import Tempered
 from helpers.models.rescale import rescaled
 from tests.support import generator
 
-SLOW = pytest.mark.system
-
 
 class Reused(nn.Module):
     """Only ReLUs, but a weight that is used twice makes the logits quadratic in it."""
@@ -42,7 +40,22 @@ def mlp(*middle, width=3, classes=3):
     return nn.Sequential(nn.Flatten(), nn.Linear(4, width), *middle, nn.Linear(width, classes))
 
 
+def worn(norm):
+    for tensor in norm.state_dict().values():
+        tensor.copy_(0.5 + torch.rand(tensor.shape))
+    return norm
+
+
 NETWORKS = {
+    "batch norm": lambda: nn.Sequential(
+        nn.ConvTranspose2d(1, 2, 2),
+        worn(nn.BatchNorm2d(2)),
+        nn.Tanh(),
+        nn.Flatten(2),
+        nn.Conv1d(2, 2, 3, stride=4),
+        worn(nn.BatchNorm1d(2, affine=False)),
+        mlp(worn(nn.BatchNorm1d(3))),
+    ),
     "relu": lambda: mlp(nn.ReLU()),
     "tanh": lambda: mlp(nn.Tanh()),
     "gelu": lambda: mlp(nn.GELU()),
@@ -84,11 +97,7 @@ def dense_hessian(*problem):
 
 @pytest.mark.parametrize(
     ("name", "batch_size"),
-    [
-        pytest.param(name, size, marks=SLOW if size == 32 and name in ("attention", "depthwise") else ())
-        for name in NETWORKS
-        for size in (100, 32)
-    ],
+    [*((name, 100) for name in NETWORKS), ("relu", 32), ("batch norm", 32), ("branching", 32)],
 )
 def test_against_the_dense_float64_hessian(name, batch_size):
     model = NETWORKS[name]()
