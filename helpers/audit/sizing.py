@@ -8,6 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.transforms import Compose
+from torchvision.transforms.functional import center_crop
 
 from helpers.data.dataset import Dataset
 
@@ -33,11 +34,17 @@ class _Small:
         return picture
 
 
+def _in_bytes(images: Tensor) -> Tensor:
+    """Clipped and rounded to 256 levels. The gradient passes as if it were not, or attacks would stall."""
+    return images + ((255 * images + 0.5).floor().clamp(0, 255) / 255 - images).detach()
+
+
 class AsInTimm(nn.Module):
     """timm's evaluation transform on tensors. Images of the model's own size are only normalised."""
 
     mean: Tensor
     deviation: Tensor
+    border: Tensor
 
     def __init__(self, config: dict) -> None:
         from timm.data import create_transform
@@ -46,14 +53,17 @@ class AsInTimm(nn.Module):
         self.size = tuple(config["input_size"][1:])
         self.register_buffer("mean", torch.tensor(config["mean"]).view(-1, 1, 1), persistent=False)
         self.register_buffer("deviation", torch.tensor(config["std"]).view(-1, 1, 1), persistent=False)
-        self.on_pictures, self.on_centred = (Compose(create_transform(**config).transforms[:2]) for _ in range(2))
-        self.on_centred.transforms[1].fill = 0  # a border has the mean's colour
+        self.register_buffer("border", (255 * self.mean).round() / 255, persistent=False)
+        self.interpolation = config["interpolation"]
+        self.on_pictures = Compose(create_transform(**config).transforms[:2])  # a resize, and a crop or a border
 
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[2:] != self.size:
-            images = self.on_centred(images - self.mean) + self.mean
-            # Pillow clips what a filter overshoots. The gradient passes, or attacks would stall on black and white.
-            images = images + (images.clamp(0, 1) - images).detach()
+            resize, _ = self.on_pictures.transforms
+            width, height = resize(Image.new("L", (images.shape[3], images.shape[2]))).size
+            for size in ((images.shape[2], width), (height, width)):  # Pillow's two passes
+                images = _in_bytes(F.interpolate(images, size, mode=self.interpolation, antialias=True))
+            images = center_crop(images - self.border, self.size) + self.border
         return (images - self.mean) / self.deviation
 
     def suited(self, load: Load) -> Dataset:

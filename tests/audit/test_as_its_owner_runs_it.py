@@ -57,7 +57,14 @@ def test_a_small_image_is_enlarged_as_timm_would(mode, interpolation, size):
     picture = Image.fromarray(PHOTOS[0]).resize((31, 20))
     images = torch.tensor(np.array(picture)).permute(2, 0, 1)[None] / 255
     gaps = 255 * (AsInTimm(config)(images) - timm.data.create_transform(**config)(picture)).abs()
-    assert gaps.mean() < 0.5 and gaps.max() < 5  # Pillow rounds and clips between its two passes
+    assert gaps.mean() < 0.02 and gaps.max() < 3  # a tie may round the other way
+
+
+def test_the_gradient_passes_through_the_enlargement_of_black_and_white():
+    config = {"input_size": (3, 32, 32), "interpolation": "bicubic", "crop_pct": 1, "mean": (0.5,) * 3, "std": (1,) * 3}
+    images = torch.eye(8)[None, None].requires_grad_()
+    AsInTimm(config)(images).sum().backward()
+    assert (images.grad > 0).all()
 
 
 @pytest.mark.parametrize(
