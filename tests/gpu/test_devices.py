@@ -149,12 +149,15 @@ def test_every_measure_works_on_the_device(device, name, patterns_file, monkeypa
     run = plan.make([settings]).tasks[0].run
     measurement = MEASURES[name].with_settings(settings, run.data)
     model = nn.Sequential(nn.Conv2d(3, 4, 5, 4), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 2, 3), nn.Flatten())
+    initial = copy.deepcopy(model)
     list(trainer(model, patterns(), steps=20))
 
     def values_on(place):
         moved = copy.deepcopy(model).to(place)
         division = divide(data.load(patterns_file))
-        trained = Trained(moved, run.data, division, torch.device(place), 0, parse("cutout"), lambda: moved)
+        trained = Trained(
+            moved, run.data, division, torch.device(place), 0, parse("cutout"), lambda: moved, lambda: initial
+        )
         return {reading.row.metric: reading.row.value for reading in measurement.take(trained)}
 
     expected = values_on("cpu")
