@@ -30,8 +30,19 @@ def _parser() -> argparse.ArgumentParser:
 
     shared = _Parser(add_help=False)
     add = shared.add_argument
-    add("--profile", default="quick", help="smoke, quick (the default), cpu, recorded, gpu, paper, or a YAML file")
-    add("-p", nargs=2, action="append", default=[], metavar=("NAME", "VALUE"), help="override one setting")
+    add(
+        "--profile",
+        default="quick",
+        help="quick (the default), smoke, cpu, gpu, table1, paper, recorded, curvature or a YAML file",
+    )
+    add(
+        "-p",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="a setting; a list sweeps it",
+    )
     add("--jobs", type=_positive, metavar="N", help="runs at once (default: what the cores or GPUs hold; 64 on Slurm)")
 
     add = commands.add_parser(
@@ -81,8 +92,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _cluster(options: argparse.Namespace) -> Any:
-    from helpers.study.slurm import Cluster
-
     slurm = {
         "partition": options.partition,
         "minutes": options.time,
@@ -92,17 +101,17 @@ def _cluster(options: argparse.Namespace) -> Any:
     given = {name: value for name, value in slurm.items() if value not in (None, {})}
     if given and options.executor != "slurm":
         _parser().error("--partition, --time, --gpus and --sbatch need --executor slurm")
-    return Cluster(**given) if options.executor == "slurm" else None
+    if options.executor != "slurm":
+        return None
+    from helpers.study.slurm import Cluster
+
+    return Cluster(**given)
 
 
 def _study(options: argparse.Namespace) -> int:
     from helpers import study
-    from helpers.analysis import questions
-    from helpers.analysis.results import by_dataset
-    from helpers.chapters import HEADLINES, SECTIONS
-    from helpers.chapters.questions import QUESTIONS
     from helpers.common import files
-    from helpers.report import answers, export
+    from helpers.common.checks import InputError
     from helpers.study import dry_run, profile
 
     cluster = _cluster(options)
@@ -111,14 +120,17 @@ def _study(options: argparse.Namespace) -> int:
     if options.dry_run:
         print(*dry_run.describe(options.profile, settings, options.jobs, csv, options.records, not cluster), sep="\n")
         return 0
-    if options.output:
-        files.check_writable(options.output / "verdicts.csv")
+    from helpers import analysis, export
+
+    for path in (options.output / name for name in export.NAMES) if options.output else ():
+        files.check_writable(path)
+        if any(path.resolve() == Path(given).expanduser().resolve() for given in (csv, *options.records)):
+            raise InputError(f"--output writes {path}, so the records need another name.")
     found = study.run(options.profile, jobs=options.jobs, csv=csv, records=options.records, cluster=cluster, **settings)
-    print(export.as_text(export.verdicts(by_dataset(found), HEADLINES)))
-    if answered := questions.answers(QUESTIONS, by_dataset(found)):
-        print(f"\n{answers.as_text(QUESTIONS, answered)}")
+    verdicts = analysis.verdicts(found)
+    print(export.as_text(found, verdicts))
     if options.output:
-        export.save_study(options.output, by_dataset(found), [claim for own in SECTIONS.values() for claim in own])
+        export.publish(found, verdicts, options.output)
         print(f"\nThe tables and figures are in {options.output}.")
     return int((found.status != "ok").any())
 

@@ -1,7 +1,7 @@
 """Claims: named comparisons over records, paired by seed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import pandas as pd
@@ -117,7 +117,9 @@ class Claim:
     def effect(self, results: Results, *methods: str) -> Effect:
         """Of one method, or the mean of several."""
         before, after = zip(*(self.sides(results, method) for method in methods), strict=True)
-        return Effect.between(before, after, self.metric, self.raises != all(map(self.is_reversed, methods)))
+        found = Effect.between(before, after, self.metric, self.raises != all(map(self.is_reversed, methods)))
+        is_unranked = self.metric.name in results.unranked
+        return replace(found, obstacle="a few images carry the value; raise flatness_images") if is_unranked else found
 
     def pooled_effect(self, results: Results) -> Effect:
         return self.effect(results, *self.pooled(results))

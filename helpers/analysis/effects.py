@@ -1,14 +1,19 @@
 """The effect of one recipe against another, paired by seed, and the rules that give it a verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import stats
 from scipy.special import stdtr, stdtrit
 
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_change, heading, number
+from helpers.common.checks import unknown
 from helpers.study.metrics import Metric
 
 LEVEL = 0.05
@@ -21,36 +26,78 @@ def unit_of(metric: Metric) -> str:
     return "points" if metric.percent else "%" if metric.scale == "log" else ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Effect(Interval):
     """In the unit %, it is a relative change: 0.5 is half as much again."""
 
-    unit: str
-    changes: np.ndarray = field(compare=False, repr=False)  # for each seed: a difference, or the log of a ratio
+    metric: Metric
+    before: float  # each side's mean
+    after: float
+    changes: pd.Series = field(compare=False)  # for each seed, in the effect's own unit
     p_value: float
     raises: bool = False  # the claim is that the metric rises, and not that it falls
     level: float = LEVEL  # what its p-value must be below, after any correction
 
+    ROW: ClassVar = ("metric", "before", "after", "change", "verdict", "why", "effect", "low", "high", "seeds")
+
     @classmethod
-    def between(cls, before: ArrayLike, after: ArrayLike, metric: Metric, raises: bool = False) -> "Effect":
+    def between(
+        cls, before: ArrayLike, after: ArrayLike, metric: Metric, raises: bool = False, statistic: str = "mean"
+    ) -> "Effect":
         """Both sides have a value for each seed, or rows of them. Rows are averaged, so none passes for a seed."""
-        sides = np.stack([np.atleast_2d(before), np.atleast_2d(after)]).astype(float)
-        unit = unit_of(metric)
+        if statistic not in _STATISTICS:
+            raise unknown("statistic", statistic, _STATISTICS)
+        sides = [np.atleast_2d(side).astype(float) for side in (before, after)]
+        means = [float(side.mean()) for side in sides]
+        is_ratio = unit_of(metric) == "%"
         obstacle = ""
-        if unit == "%":
-            if ((sides <= 0) | np.isinf(sides)).any():
+        if is_ratio:
+            if any(((side <= 0) | np.isinf(side)).any() for side in sides):
                 obstacle = "a value is zero, negative or infinite, so there is no ratio"
-            sides = np.full_like(sides, math.nan) if obstacle else np.log(sides)
-        elif unit == "points" and (sides.mean((1, 2)) >= SATURATED).all():
+            sides = [np.full_like(side, math.nan) if obstacle else np.log(side) for side in sides]
+        elif metric.percent and min(means) >= SATURATED and not math.isnan(sum(means)):
             obstacle = f"both sides are saturated, at {100 * SATURATED:g} % or more"
-        changes = (sides[1] - sides[0]).mean(0)
-        spread = changes.std(ddof=1) if len(changes) > 1 else math.nan
-        if spread < 1e-12:
+        changes = sides[1].mean(0) - sides[0].mean(0)
+        if len(changes) > 1 and changes.std() < 1e-12:
             obstacle = obstacle or "every seed gives the same difference, so there is no spread to judge by"
-            spread = math.nan
-        mean, low, high, p_value = _student(changes.mean(), spread, len(changes), unit)
+        *estimate, p_value = _STATISTICS[statistic](changes)
+        shown = np.expm1 if is_ratio else np.asarray
+        centre, low, high = shown(estimate).tolist()
         return cls(
-            mean, low, high, len(changes), unit=unit, changes=changes, p_value=p_value, raises=raises, obstacle=obstacle
+            *(centre, low, high, len(changes)),
+            metric=metric,
+            before=means[0],
+            after=means[1],
+            changes=pd.Series(shown(changes), name=metric.name),
+            p_value=p_value,
+            raises=raises,
+            obstacle=obstacle,
+        )
+
+    @property
+    def unit(self) -> str:
+        return unit_of(self.metric)
+
+    @property
+    def change(self) -> str:
+        """As pages write it, such as −3.5 [−4.6, −2.4] points."""
+        return f"{as_change(self, bool(self.unit))} {self.unit * math.isfinite(self.mean)}".strip()
+
+    @property
+    def why(self) -> str:
+        """Why it is untestable, or has no interval."""
+        is_bare = math.isfinite(self.mean) and math.isnan(self.half)
+        return self.obstacle or "too few seeds for an interval" * is_bare
+
+    def as_row(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.ROW} | {"metric": self.metric.name}
+
+    def __repr__(self) -> str:
+        before, after = (number(side, self.metric.percent) for side in (self.before, self.after))
+        return (
+            f"{heading(self.metric.label)} goes from {before} to {after}{' %' * self.metric.percent}: "
+            f"{self.change or 'no ratio'}, over {self.seeds} seed{'s' * (self.seeds != 1)}. "
+            f"That it is {'higher' if self.raises else 'lower'}: {self.verdict}{f' ({self.why})' * bool(self.why)}."
         )
 
     @property
@@ -64,7 +111,9 @@ class Effect(Interval):
 
     def projected(self, seeds: int) -> "Effect":
         """With that many seeds, if the mean and the spread stayed as they are."""
-        _, low, high, p_value = _student(self.changes.mean(), self.changes.std(ddof=1), seeds, self.unit)
+        is_ratio = self.unit == "%"
+        *estimate, p_value = _student(np.log1p(self.changes.to_numpy()) if is_ratio else self.changes.to_numpy(), seeds)
+        _, low, high = np.expm1(estimate).tolist() if is_ratio else estimate
         return replace(self, low=low, high=high, seeds=seeds, p_value=p_value)
 
     def seeds_needed(self, most: int = 1000) -> int | None:
@@ -74,12 +123,27 @@ class Effect(Interval):
         return next((n for n in range(self.seeds + 1, most + 1) if self.projected(n).verdict != "undecided"), None)
 
 
-def _student(mean: float, spread: float, seeds: int, unit: str) -> tuple[float, float, float, float]:
-    """The estimate, the ends of its 95 % interval, and the two-sided p-value."""
-    error = spread / math.sqrt(seeds)
-    half = stdtrit(seeds - 1, 1 - LEVEL / 2) * error
-    centre, low, high = (np.expm1 if unit == "%" else np.asarray)([mean, mean - half, mean + half]).tolist()
-    return centre, low, high, float(2 * stdtr(seeds - 1, -abs(mean / error)))
+def _student(changes: np.ndarray, seeds: int | None = None) -> tuple[float, float, float, float]:
+    """The mean, the ends of its 95 % interval, and the two-sided p-value."""
+    mean = float(changes.mean())
+    seeds = seeds or len(changes)
+    if len(changes) < 2 or not changes.std() >= 1e-12:
+        return mean, math.nan, math.nan, math.nan
+    error = changes.std(ddof=1) / math.sqrt(seeds)
+    half = float(stdtrit(seeds - 1, 1 - LEVEL / 2) * error)
+    return mean, mean - half, mean + half, float(2 * stdtr(seeds - 1, -abs(mean / error)))
+
+
+def _sign_test(changes: np.ndarray) -> tuple[float, float, float, float]:
+    """The same for the median, from the order of the changes alone."""
+    if np.isnan(changes).any():
+        return math.nan, math.nan, math.nan, math.nan
+    test = stats.quantile_test(changes)
+    low, high = map(float, test.confidence_interval(1 - LEVEL))
+    return float(np.median(changes)), low, high, float(test.pvalue)
+
+
+_STATISTICS: dict[str, Callable] = {"mean": _student, "median": _sign_test}
 
 
 def holm(effects: Sequence[Effect], family: int) -> list[Effect]:

@@ -8,11 +8,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from helpers.analysis.runs import cells, in_words
 from helpers.augment.methods import recorded
 from helpers.data import catalogue
 from helpers.study.measures.entries import all_metrics
 from helpers.study.measures.errors import DOMAIN
+from helpers.study.measures.flatness import TOO_FEW
 from helpers.study.metrics import Metric
+from helpers.study.records import table
 
 GRID = ["augmentation", "label_smoothing", "seed", "held_out"]
 PAPER = "The paper"
@@ -27,10 +30,11 @@ class Results:
     dataset: str
     records: pd.DataFrame
     source: str = BUILD
+    cell: str = ""
 
     @property
     def title(self) -> str:
-        return catalogue.title(self.dataset)
+        return self.cell or catalogue.title(self.dataset)
 
     @cached_property
     def _wide(self) -> pd.DataFrame:
@@ -53,6 +57,10 @@ class Results:
             recipe: runs.droplevel(GRID[:2]).reindex(places).to_numpy().reshape(*places.levshape, runs.shape[1])
             for recipe, runs in self._wide.groupby(GRID[:2])
         }
+
+    @cached_property
+    def unranked(self) -> set[str]:
+        return set(self.records.metric[self.records.note.str.contains(TOO_FEW)])
 
     @cached_property
     def labels(self) -> dict[str, str]:
@@ -112,7 +120,7 @@ class Results:
 
 
 def by_dataset(records: pd.DataFrame, source: str = BUILD) -> list[Results]:
-    return [Results(str(name), rows, source) for name, rows in records.groupby("dataset", sort=False)]
+    return [Results(cell["dataset"], rows, source, in_words(cell)) for cell, rows in cells(table(records))]
 
 
 def named(study: Sequence[Results], dataset: str) -> Results:

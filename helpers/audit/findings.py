@@ -7,9 +7,9 @@ from functools import cached_property
 import pandas as pd
 
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_change, decimals_for, number
 from helpers.analysis.paired_images import paired
 from helpers.data import catalogue
-from helpers.report.numbers import as_change, decimals_for, number
 from helpers.study.measures.entries import MEASURES
 from helpers.study.measures.errors import CLEAN
 from helpers.study.metrics import NORMS, Metric, Reading

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from helpers.analysis.numbers import heading
 from helpers.audit import paper
 from helpers.audit.findings import Findings, as_radius, as_text
 from helpers.common import outputs
@@ -14,7 +15,6 @@ from helpers.measure.cascade import masking_verdict
 from helpers.report.drawing import PALETTE, Drawing, legend_below, wrapped
 from helpers.report.maps import corruption_errors, draw_corruptions, draw_surfaces
 from helpers.report.markup import TABLE_SCRIPT, Html, join, lines, note, table, tag, unbroken
-from helpers.report.numbers import heading
 from helpers.study import csv_file
 from helpers.study.measures.attacks import AT_RADIUS, MEDIAN_DISTANCE
 from helpers.study.measures.errors import CORRUPTION_ERROR

@@ -137,11 +137,15 @@ class Method:
         return augmentation
 
     def resolved(self) -> "Method":
-        augmentation = self.augmentation()
+        """A user's file is read here, once, so that an edit during the study cannot pass for this code."""
+        own = (term for term in self.terms if term.name not in TERMS and not term.plugin)
+        found = {term: replace(term, plugin=plugins.find(term.name)) for term in own}
+        terms = tuple(found.get(term, term) for term in self.terms)
+        augmentation = Method(terms).augmentation()
         labels = [stage.label for stage in augmentation.stages if self.augments]
         labels += [term.label for term in self.terms if term.kind.objective]
         identity = tuple(stage.identity for stage in augmentation.stages)
-        return Method(self.terms, " + ".join(labels), identity, augmentation.changes_labels)
+        return Method(terms, " + ".join(labels), identity, augmentation.changes_labels)
 
 
 def _spelt(number: float) -> str:

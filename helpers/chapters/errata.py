@@ -7,13 +7,13 @@ import numpy as np
 from helpers.analysis import paper
 from helpers.analysis.claims import smoothed_erm
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_change, as_value, number
 from helpers.analysis.results import Results, named
 from helpers.augment.methods import TERMS
 from helpers.chapters import SECTIONS
 from helpers.data import catalogue
 from helpers.report import markup
 from helpers.report.markup import Html
-from helpers.report.numbers import as_change, as_value, number
 from helpers.report.scale import provenance
 from helpers.study.measures.attacks import READING_ERROR
 from helpers.study.measures.errors import CLEAN

@@ -20,10 +20,10 @@ from helpers.report.markup import Html, anchor_of, join, note
 from helpers.report.scale import rows_link, scale
 from helpers.report.side_by_side import of_source
 from helpers.study import csv_file, plan, profile
-from helpers.study.settings import Settings, as_list
+from helpers.study.settings import READERS, as_list
 from helpers.training.hardware import find_device
 
-PARAMETERS = {"profile", "records", *Settings.model_fields}
+PARAMETERS = {"profile", "records", *READERS}
 
 
 def _assigned(cell: str) -> set[str]:

@@ -11,8 +11,7 @@ from helpers.chapters import CHAPTERS
 from helpers.chapters.questions import QUESTIONS
 from helpers.chapters.theorems import THEOREMS, Theorem
 from helpers.report.answers import answer_table
-from helpers.report.markup import Html, anchor_of, folded, join, lines, note, table, tag
-from helpers.report.numbers import badge
+from helpers.report.markup import Html, anchor_of, badge, folded, join, lines, note, table, tag
 from helpers.report.side_by_side import of_source, scales, side_by_side, verdict_row
 
 

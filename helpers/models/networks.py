@@ -114,17 +114,6 @@ def from_timm(name: str, pretrained: bool = True, **options: Any) -> tuple[nn.Se
     return nn.Sequential(Normalise(preprocessing["mean"], preprocessing["std"]), network), preprocessing
 
 
-class Resize(nn.Module):
-    def __init__(self, side: int) -> None:
-        super().__init__()
-        self.size = (side, side)
-
-    def forward(self, images: Tensor) -> Tensor:
-        if images.shape[2:] == self.size:
-            return images
-        return nn.functional.interpolate(images, self.size, mode="bicubic", antialias=True)
-
-
 class Tempered(nn.Module):
     """A model with its logits divided by a temperature: the same predictions at another confidence."""
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from helpers.analysis import paper
+from helpers.analysis.numbers import as_change, number
 from helpers.analysis.questions import Answer, Question
 from helpers.analysis.results import Results
-from helpers.report.markup import Html, join, lines, table, tag
-from helpers.report.numbers import as_change, badge, number
+from helpers.report.markup import Html, badge, join, lines, table, tag
 from helpers.report.sentences import ONE_SEED
 
 

@@ -8,13 +8,13 @@ from functools import partial
 from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_value, heading
 from helpers.analysis.questions import unfitted
 from helpers.analysis.results import BUILD, PAPER, SOURCES, Results
 from helpers.measure.cascade import is_masked
 from helpers.report import sentences
 from helpers.report.forest import effect_figure
 from helpers.report.markup import Html, counted, folded, join, note, tag, unbroken
-from helpers.report.numbers import as_value, heading
 from helpers.report.scale import provenance
 from helpers.report.side_by_side import entry, judged, lead_and_folded, scales, side_by_side, verdict_row
 from helpers.study.measures.attacks import PGD_ERROR, WORST_ERROR

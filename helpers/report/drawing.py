@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -22,6 +23,8 @@ from matplotlib.transforms import offset_copy
 from PIL import Image
 
 from helpers.augment import methods
+from helpers.common.checks import unknown
+from helpers.common.files import write_atomically
 from helpers.report import symbols
 from helpers.report.markup import Html, tag
 
@@ -48,7 +51,7 @@ _STYLE = {
     "pdf.fonttype": 42,  # journals refuse Type 3
 }
 _MISSING_GLYPH = "Glyph .* missing|Matplotlib currently does not support"
-_NO_METADATA = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}}
+_NO_METADATA = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}, "png": {}}
 
 
 def colour_of(method: str) -> str:
@@ -170,3 +173,18 @@ class Drawing:
         images = (tag("img", src=panel.uri, alt=panel.alt) for panel in self.panels)
         panels = tag("div", *images, class_=f"panels across-{self.across}")
         return tag("figure", panels, *controls, tag("figcaption", self.caption))
+
+    def _repr_html_(self) -> str:
+        return self.html()._repr_html_()
+
+    def as_files(self, stem: str, form: str) -> dict[str, bytes]:
+        several = len(self.panels) > 1
+        return {f"{stem}{f'-{n}' * several}.{form}": panel.as_file(form) for n, panel in enumerate(self.panels, 1)}
+
+    def save(self, path: str | Path) -> None:
+        """As PDF, SVG or PNG, by the name's ending. Several panels go to NAME-1, NAME-2 and so on."""
+        path = Path(path)
+        if (form := path.suffix[1:].lower()) not in _NO_METADATA:
+            raise unknown("kind of figure", form, _NO_METADATA)
+        for name, content in self.as_files(path.stem, form).items():
+            write_atomically(path.with_name(name), content)

@@ -51,6 +51,10 @@ def unbroken(text: str) -> Html:
     return tag("span", text, class_="whole")
 
 
+def badge(verdict: str) -> Html:
+    return tag("span", verdict, class_=f"verdict {verdict.replace(' ', '-')}")
+
+
 def anchor_of(section: str) -> str:
     return section.lower().replace(" ", "-")
 

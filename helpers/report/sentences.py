@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from helpers.analysis.claims import Claim, without_additions
 from helpers.analysis.effects import Effect
+from helpers.analysis.numbers import number
 from helpers.analysis.results import Results
 from helpers.report.markup import Html, counted, join, tag
-from helpers.report.numbers import number
 
 ONE_SEED = "one seed gives no interval"
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from helpers.analysis.claims import Claim
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_change
 from helpers.analysis.results import BUILD, PAPER, RECORDED, SOURCES, Results
-from helpers.report.markup import Html, folded, join, lines, note, tag, unbroken
-from helpers.report.numbers import as_change, badge
+from helpers.report.markup import Html, badge, folded, join, lines, note, tag, unbroken
 from helpers.report.scale import scale
 from helpers.study.metrics import Metric
 

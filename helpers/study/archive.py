@@ -46,7 +46,11 @@ def _published_names() -> dict[str, str]:
     return found
 
 
-def _columns_from(description: dict, data_name: str | None) -> dict[str, object]:
+def _settings_in(description: dict) -> dict[str, object]:
+    return {"augmented_share": 0.5} | {name: description[name] for name in records.SETTINGS if name in description}
+
+
+def _names_in(description: dict, data_name: str | None) -> dict[str, object]:
     """For a run of release 0.1.0, which stored content and no names. What only a digest identifies goes by that."""
     terms = [identity.partition(" ")[0] for identity in description["augmentation"]]
     terms += [f"{name}@{value!r}" if name != "jsd" else name for name, value in description["objectives"]]
@@ -55,8 +59,7 @@ def _columns_from(description: dict, data_name: str | None) -> dict[str, object]
         "dataset": data_name or f"data {description['data']}",
         "augmentation": method.name,
         "method": " + ".join(term.label or term.name for term in method.terms),
-        **{name: description.get(name) for name in ("label_smoothing", "seed", "held_out", "model")},
-        **{name: description.get(name) for name in ("epochs", "steps", "train_images")},
+        **{name: description.get(name) for name in ("label_smoothing", "seed", "held_out")},
     }
 
 
@@ -73,14 +76,17 @@ def stored() -> pd.DataFrame:
     published = functools.cache(_published_names)
 
     def columns(key: str) -> dict[str, object]:
-        if own := names[key]:
-            return own["columns"]
-        if (known := _recorded()[_recorded().run == key]).size:
-            return known.iloc[0][[*records.CELL, "method", "model", "epochs", "steps", "train_images"]].to_dict()
+        """Older releases named less, or nothing. The description beside the weights has the rest."""
+        named = (names[key] or {}).get("columns", {})
+        if "weight_decay" in named:
+            return named
         if weights := store.tensors(key, "weights"):
-            digest = weights[1]["run"]["data"]
-            return _columns_from(weights[1]["run"], data_names.get(digest) or published().get(digest))
-        return {"dataset": "unknown", "augmentation": "unknown", "method": "unknown"}
+            run = weights[1]["run"]
+            named = named or _names_in(run, data_names.get(run["data"]) or published().get(run["data"]))
+            return _settings_in(run) | named
+        if (known := _recorded()[_recorded().run == key]).size:
+            return known.iloc[0][[*records.CELL, "method", *records.SETTINGS]].to_dict()
+        return named or {"dataset": "unknown", "augmentation": "unknown", "method": "unknown"}
 
     rows = []
     for key in names:

@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 from collections.abc import Callable, Sequence
+from configparser import ConfigParser
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +15,11 @@ from filelock import FileLock
 from helpers.augment import methods
 from helpers.common import files
 from helpers.common.checks import InputError
+from helpers.common.outputs import spare_name
 from helpers.common.terminal import say
 from helpers.study import records
-from helpers.study.records import CELL, COLUMNS, NUMERIC, WHOLE
+from helpers.study.records import CELL, COLUMNS, FLAGS, NUMERIC, SETTINGS, WHOLE, is_blank
+from helpers.study.runs import RUN_KEY
 from helpers.study.settings import plain_key
 
 REQUIRED = ("dataset", "augmentation", "label_smoothing", "seed", "metric", "value")
@@ -31,6 +34,12 @@ class Sheet:
     headings: dict[int, str]  # of those columns
     title: str = ""  # any lines above the header
     delimiter: str = ","
+
+    @property
+    def named(self) -> pd.DataFrame:
+        """With the user's columns under their headings, where those are usable."""
+        rows = self.rows.rename(columns=self.headings)
+        return rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
 
 
 def _header(text: str, path: Path) -> tuple[list[str], str]:
@@ -64,13 +73,17 @@ def _parsed(column: pd.Series, decimal_comma: bool, place: Callable[[int], str])
     text = pd.Series(distinct, name=column.name, dtype=str).str.strip()
     if column.name in NUMERIC:
         values, faulty = _numbers(text, decimal_comma)
+    elif column.name in FLAGS:
+        values = text.str.lower().map(ConfigParser.BOOLEAN_STATES)
+        faulty = values.isna() & (text != "")
     else:
         values = text.str.replace(f"^'(?={_FORMULA_START})", "", regex=True)
         faulty = (text == "") & (column.name in REQUIRED)
     if faulty.any():
         line = place(column.index[faulty.to_numpy()[codes].argmax()])
-        if column.name in NUMERIC:
-            raise InputError(f"{line}: {column.name} must be a plain number, not {text[faulty].iloc[0]!r}.")
+        if column.name in (*NUMERIC, *FLAGS):
+            wanted = "true or false" if column.name in FLAGS else "a plain number"
+            raise InputError(f"{line}: {column.name} must be {wanted}, not {text[faulty].iloc[0]!r}.")
         raise InputError(f"{line} has no {column.name}, so it is not a record.")
     if column.name == "augmentation":
         values = values.map(lambda name: methods.recorded(name).name)
@@ -105,8 +118,6 @@ def _sheet(path: Path) -> Sheet:
         raise InputError(f"{place(body.index[-1])} has {found} fields, but the header has {len(names)}.")
     parsed = {name: _parsed(body[number].rename(name), delimiter != ",", place) for number, name in ours.items()}
     rows = records.table(pd.DataFrame(parsed))
-    rows["status"] = rows.status.str.lower().replace("", "ok")
-    rows["method"] = rows.method.mask(rows.method == "", rows.augmentation)
     theirs = cells.drop(columns=ours.index).loc[:, lambda frame: (frame != "").any()]
     return Sheet(rows.join(theirs), theirs.iloc[0].to_dict(), "".join(title), delimiter)
 
@@ -122,11 +133,12 @@ def read(paths: Sequence[str | Path]) -> pd.DataFrame:
     """The records of several files together. Rows may repeat, but not contradict each other."""
     if absent := [path for path in paths if not Path(path).is_file()]:
         raise InputError(f"There is no file of records {absent[0]}.")
-    rows = pd.concat([records.table([]), *(_sheet(Path(path)).rows[list(COLUMNS)] for path in paths)])
+    rows = pd.concat([records.table([]), *(_sheet(Path(path)).named for path in paths)], ignore_index=True)
     finished = (rows.status == "ok").groupby([rows.run, rows.measurement]).transform("any")
     rows = rows[(rows.status == "ok") | (rows.run == "") | ~finished]
-    rows = rows.drop_duplicates([*CELL, "metric", "value"]).reset_index(drop=True)
-    if (clash := rows.duplicated([*CELL, "metric"])).any():
+    place = [*CELL, *SETTINGS, "precision", "metric", *rows.columns.difference(COLUMNS)]
+    rows = rows.drop_duplicates([*place, "value"]).reset_index(drop=True)
+    if (clash := rows.duplicated(place)).any():
         row = rows[clash].iloc[0]
         raise InputError(
             f"The records give two values of {row.metric} for {row.dataset}, {row.augmentation}, smoothing "
@@ -172,10 +184,16 @@ def _is_in(rows: pd.DataFrame, others: pd.DataFrame, *columns: str) -> np.ndarra
 
 
 def _set_aside(sheet: Sheet, rows: pd.DataFrame, path: Path) -> None:
-    names = (path.with_name(f"{path.stem}.replaced-{number}{path.suffix}") for number in itertools.count(1))
-    aside = next(name for name in names if not name.exists())
+    aside = spare_name(path)
     _save(Sheet(rows, sheet.headings, "", sheet.delimiter), aside)
     say(f"Moved {len(rows):,} rows to {aside}, since this study has other settings or values for them.")
+
+
+def _with_settings(held: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """Fills in the settings that older records lack, for the runs that this study knows."""
+    known = found.drop_duplicates("run").set_index("run")[list(SETTINGS)].reindex(held.run).set_axis(held.index)
+    fillable = held.run.isin(found.run)
+    return held.assign(**{name: held[name].mask(is_blank(held[name]) & fillable, known[name]) for name in SETTINGS})
 
 
 def update(
@@ -186,19 +204,20 @@ def update(
     path.resolve().parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.resolve().with_name(f".{path.name}.lock")):
         sheet = _held(path)
-        held = sheet.rows
         theirs = list(sheet.headings)
-        found = collect(records.whole_measurements(held[list(COLUMNS)]))
-        place = [*CELL, "metric"]
-        same = _is_in(held, found, *place, "run", "measurement", "value", "reason")
+        found = collect(records.whole_measurements(sheet.rows[list(COLUMNS)]))
+        held = _with_settings(sheet.rows, found)
+        place = [*CELL, *SETTINGS, "metric", "run"]
+        same = _is_in(held, found, *place, "measurement", "value", "reason")
         placeholder = (held.status != "ok") & _is_in(held, found, "run", "measurement")
-        leaving = ~same & (placeholder | _is_in(held, found, *place) | outdated(held))
+        typed_over = ~held.run.str.fullmatch(RUN_KEY) & _is_in(held, found, *CELL, "metric")
+        leaving = ~same & (placeholder | typed_over | _is_in(held, found, *place) | outdated(held))
         valued = leaving & ((held.status == "ok") | (held[theirs] != "").any(axis=1))
         if valued.any():
             _set_aside(sheet, held[valued], path)
         new = found[~_is_in(found, held[~leaving], *place)]
-        remarks = held[leaving].drop_duplicates([*place, "run"])[[*place, "run", *theirs]]
-        rows = pd.concat([held[~leaving], new.merge(remarks, "left", [*place, "run"])])
+        remarks = held[leaving].drop_duplicates(place)[[*place, *theirs]]
+        rows = pd.concat([held[~leaving], new.merge(remarks, "left", place)])
         _save(Sheet(rows, sheet.headings, sheet.title, sheet.delimiter), path)
     others = f", and kept {len(rows) - len(found):,} that it held" if len(rows) > len(found) else ""
     say(f"Wrote {len(found):,} records to {path}{others}.")

@@ -15,7 +15,7 @@ from helpers.common.draws import seeding_torch
 from helpers.data.dataset import Split, joined
 from helpers.data.domains import Division
 from helpers.measure.classifier import suited_batch_size
-from helpers.study import csv_file, plan, profile, records, sharing
+from helpers.study import csv_file, plan, profile, records, sharing, suspects
 from helpers.study.datasets import NOT_DOWNLOADED
 from helpers.study.pace import duration
 from helpers.study.plan import Plan, Task
@@ -78,13 +78,19 @@ def _cost(todo: list[Task], store: Store, device: torch.device) -> tuple[float, 
     for task in todo:
         run = task.run
         # Of the augmentations, only the style network costs much beside the step.
-        kind = (run.model, run.data.shape, *run.method.objectives, "styleaug" in run.method.family)
+        kind = (
+            run.model,
+            run.settings.precision,
+            run.data.shape,
+            *run.method.objectives,
+            "styleaug" in run.method.family,
+        )
         if kind not in probes:
             with hardware.threads(min(run.settings.threads, os.cpu_count() or 1)):
                 probes[kind] = _probe(run, device)
         seconds += 0.5 + probes[kind].forward * sum(each.forward_passes(run.data) for each in task.measurements)
         disk += 4096 * len(task.measurements)
-        if not store.has(run.key, "weights"):
+        if task.trains(store):
             seconds += probes[kind].step * run.images_seen
             disk += probes[kind].weight_bytes
     return seconds, disk
@@ -102,7 +108,7 @@ def _lines(planned: Plan, todo: list[Task], store: Store, jobs: int | None, devi
         jobs = min(len(todo), jobs or sharing.default_jobs([task.run for task in todo]))
         absent = sum(data.bytes for data in {task.run.data for task in todo} if data.digest == NOT_DOWNLOADED)
         decoded = f", and {absent / 1e6:,.0f} MB of decoded data" if absent else ""
-        trained = sum(task.run.images_seen for task in todo if not store.has(task.run.key, "weights"))
+        trained = sum(task.run.images_seen for task in todo if task.trains(store))
         passes = sum(each.forward_passes(task.run.data) for task in todo for each in task.measurements)
         yield f"Work: {trained / 1e6:,.1f} million images in training, and about {passes / 1e6:,.1f} million after."
         # Runs that share a GPU are taken to gain nothing by it.
@@ -122,10 +128,12 @@ def describe(
     """Writes nothing, anywhere. Unless the study is `local`, this machine need not have the device that it will."""
     grids = profile.load(profile_name, parameters)
     if not local:
-        grids = [settings.model_copy(update={"device": "auto"}) for settings in grids]
+        grids = [replace(settings, device="auto") for settings in grids]
     device, *_ = (hardware.find_device(settings.device) for settings in grids)
     store = Store()
     with cache.read_only(), seeding_torch("probe"):
         planned = plan.make(grids, download=False)
-        todo = records.unfinished(planned.tasks, store, csv_file.earlier(csv, files))
+        earlier = csv_file.earlier(csv, files)
+        planned.tasks = suspects.avoided(planned.tasks, store, earlier)
+        todo = records.unfinished(planned.tasks, store, earlier)
         return list(_lines(planned, todo, store, jobs, device))

@@ -21,7 +21,8 @@ from helpers.study import datasets
 from helpers.study.datasets import DataSpec
 from helpers.study.measures.entries import MEASURES, Measurement
 from helpers.study.runs import Run
-from helpers.study.settings import MOST_RUNS, Settings
+from helpers.study.settings import AXES, Settings, check_size
+from helpers.study.store import Store
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Task:
 
     run: Run
     measurements: tuple[Measurement, ...]
+    twin: Run  # the same with hard labels, for the measures that need it
+
+    def trains(self, store: Store) -> bool:
+        """A stored run is trained again to be tracked."""
+        return not store.has(self.run.key, "weights") or any(each.name == "tracked" for each in self.measurements)
 
     @cached_property
     def milestones(self) -> list[float]:
@@ -43,11 +49,6 @@ class Task:
 class Plan:
     tasks: list[Task] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # only a dry run gets this far with something missing
-
-
-def _check_size(runs: int) -> None:
-    if runs > MOST_RUNS:
-        raise InputError(f"This grid has at least {runs:,} runs, and a study may have {MOST_RUNS:,}; split it up.")
 
 
 def _model(settings: Settings) -> str | Plugin:
@@ -109,42 +110,74 @@ def _try_users_code(run: Run, chosen: Sequence[Method]) -> None:
 
 def check_names(grids: Sequence[Settings], missing: list[str] | None = None) -> list[tuple[str | Plugin, list[Method]]]:
     """Each grid's model and methods. This reads no images, so a misspelt name is caught at once."""
-    _check_size(sum(len(s.augmentations) * len(s.label_smoothing) * len(s.seeds) for s in grids))
-    if repeated := [name for name, count in Counter(map(datasets.name_of, grids)).items() if count > 1]:
+    check_size(sum(len(s.augmentations) * len(s.label_smoothing) * len(s.seeds) for s in grids))
+    names = {settings.dataset: datasets.name_of(settings) for settings in grids}
+    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise InputError(f"Two data sets are called {repeated[0]}; name them in a profile, each with a `source`.")
     return [(_model(settings), _methods(settings, missing)) for settings in grids]
 
 
-def _runs(settings: Settings, data: DataSpec, model: str | Plugin, chosen: Sequence[Method]) -> Iterator[Run]:
+def _model_labels(chosen: Collection[str | Plugin]) -> dict[str | Plugin, str]:
+    """Two models of one name, such as old/model.py and new/model.py, are told apart by their content."""
+    own = {model for model in chosen if isinstance(model, Plugin)}
+    namesakes = Counter(model.label for model in own)
+    labels = {model: model.label + f"-{model.identity[:6]}" * (namesakes[model.label] > 1) for model in own}
+    return {model: labels[model] if isinstance(model, Plugin) else model for model in chosen}
+
+
+def _swept(grids: Sequence[Settings]) -> dict[str, tuple[str, ...]]:
+    """For each data set, the axes that have several values."""
+    swept = {}
+    for dataset, group in itertools.groupby(grids, lambda settings: settings.dataset):
+        cells = list(group)
+        swept[dataset] = tuple(axis for axis in AXES if len({getattr(each, axis) for each in cells}) > 1)
+    return swept
+
+
+def _runs(
+    settings: Settings,
+    data: DataSpec,
+    model: str | Plugin,
+    chosen: Sequence[Method],
+    label: str,
+    swept: tuple[str, ...],
+) -> Iterator[Run]:
     """One method at a time, so that a study that is cut short has whole comparisons. Its hard-label runs come first,
     since the temperature control of a smoothed run needs its twin."""
     unsmoothed = _unsmoothed(settings, chosen)
     for cell in itertools.product(chosen, sorted(settings.label_smoothing), settings.seeds, data.held_out):
-        run = Run(settings, data, model, *cell, is_first_method=cell[0] is chosen[0])
+        run = Run(settings, data, model, *cell, label, is_first_method=cell[0] is chosen[0], swept=swept)
         if run.is_least_smoothed or run.method.name not in unsmoothed:
             yield run
 
 
 def make(grids: Sequence[Settings], wanted: Collection[str] | None = None, *, download: bool = True) -> Plan:
-    """`wanted` narrows each grid's measures."""
+    """`wanted` narrows each grid's measures. Tracking is asked for by `track` alone."""
     plan = Plan()
-    for settings, (model, chosen) in zip(grids, check_names(grids, None if download else plan.missing), strict=True):
-        measures = [MEASURES[name] for name in settings.measures if wanted is None or name in wanted]
-        if not measures:
+    named = check_names(grids, None if download else plan.missing)
+    labels = _model_labels([model for model, _ in named])
+    swept = _swept(grids)
+    seen = set()
+    for settings, (model, chosen) in zip(grids, named, strict=True):
+        names = [name for name in settings.measures if wanted is None or name in wanted]
+        if not names:
             continue
         data = datasets.specify(settings, download)
-        if MEASURES["corruptions"] in measures:
+        if "corruptions" in names:
             data = datasets.with_official_corruptions(data, settings.corruption_source, download)
         plan.missing += data.missing
-        _check_size(
+        check_size(
             len(plan.tasks) + len(settings.label_smoothing) * len(settings.seeds) * len(chosen) * len(data.held_out)
         )
-        runs = list(_runs(settings, data, model, chosen))
+        runs = list(_runs(settings, data, model, chosen, labels[model], swept[settings.dataset]))
+        if (cell := tuple(value for name, value in runs[0].columns.items() if name != "run")) in seen:
+            continue  # two spellings of one cell, such as all the images and more than there are
+        seen.add(cell)
         _try_users_code(runs[0], chosen)
-        measurements = [measure.with_settings(settings, data) for measure in measures]
+        measurements = [MEASURES[name].with_settings(settings, data) for name in dict.fromkeys([*names, "tracked"])]
         for run in runs:
             if own := tuple(each for each in measurements if MEASURES[each.name].applies(run)):
-                plan.tasks.append(Task(run, own))
+                plan.tasks.append(Task(run, own, replace(run, label_smoothing=0.0)))
     plan.missing = list(dict.fromkeys(plan.missing))
     datasets.load_dataset.cache_clear()
     return plan

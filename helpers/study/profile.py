@@ -13,10 +13,10 @@ from helpers.common.files import read_text
 from helpers.common.terminal import say
 from helpers.data.catalogue import DATASETS, squashed
 from helpers.study.measures.entries import MEASURES
-from helpers.study.settings import Settings, as_list, plain_key, validated
+from helpers.study.settings import READERS, Settings, as_list, cells, plain_key
 
 FOLDER = Path(__file__).with_name("profiles")
-BUILT_IN = ("smoke", "quick", "cpu", "recorded", "gpu", "paper")
+BUILT_IN = ("smoke", "quick", "cpu", "recorded", "curvature", "gpu", "table1", "paper")
 # Setting the first of a pair clears the second, which an earlier layer may have set to suit its own.
 DISPLACES = {"epochs": "steps", "max_image_size": "image_size", "augmentations": "unsmoothed"}
 
@@ -30,8 +30,8 @@ class Layer:
 
     def set(self, key: object, value: object, origin: str = "") -> None:
         name = plain_key(key)
-        if name not in Settings.model_fields:
-            raise InputError(f"{origin}{unknown('setting' if origin else 'parameter', key, Settings.model_fields)}")
+        if name not in READERS:
+            raise InputError(f"{origin}{unknown('setting' if origin else 'parameter', key, READERS)}")
         if name in self.values:
             raise InputError(f"{origin}{name} is set twice.")
         self.values[name] = value
@@ -132,7 +132,7 @@ def given(parameters: Mapping[str, object]) -> Layer:
 
 
 def load(profile: str | Path = "quick", parameters: Mapping[str, object] | None = None) -> list[Settings]:
-    """One Settings for each data set. Parameters beat a data set's own section, which beats the top of the file."""
+    """One Settings for each data set and cell. Parameters beat a data set's section, which beats the file's top."""
     defaults = _read("defaults")
     chosen = _read(str(profile))
     overrides = given(parameters or {})
@@ -143,5 +143,5 @@ def load(profile: str | Path = "quick", parameters: Mapping[str, object] | None 
     for name in names:
         section = next((chosen.datasets[key] for key in _section_names(name) if key in chosen.datasets), Layer())
         stack = _stacked(defaults, chosen, section, overrides)
-        grids.append(validated(stack.values | {"dataset": name}, stack.origins, list(MEASURES)))
+        grids += cells(stack.values | {"dataset": name}, stack.origins, list(MEASURES))
     return grids

@@ -1,13 +1,12 @@
 """The one way to run a study."""
 
 import functools
-import re
 import signal
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,45 +15,64 @@ from helpers.augment import methods
 from helpers.common import files
 from helpers.common.checks import InputError, check_count
 from helpers.common.terminal import say
-from helpers.study import csv_file, local, plan, slurm
+from helpers.study import csv_file, local, plan, suspects
 from helpers.study import profile as profiles
 from helpers.study.plan import Task
 from helpers.study.records import CELL, Earlier, collect, say_failures, unfinished
+from helpers.study.runs import RUN_KEY, Run
+from helpers.study.settings import AXES
 from helpers.study.stopping import Signals
 from helpers.study.store import Store
 from helpers.study.worker import remember_names
 from helpers.training.hardware import find_device
 
+if TYPE_CHECKING:
+    from helpers.study.slurm import Cluster
 
-def _made_with_other_settings(tasks: Sequence[Task], rows: pd.DataFrame) -> np.ndarray:
-    """Which rows of this study's data sets it would not give, so that a file filled in pieces never mixes settings."""
-    examples = {task.run.data.name: task.run for task in tasks}
+
+def _outdated(tasks: Sequence[Task], rows: pd.DataFrame) -> np.ndarray:
+    """Which rows claim one of this study's cells, but were made from other data, code or samples. So a file that is
+    filled in pieces never mixes what its columns do not show. Rows of other cells are none of this study's business."""
+    examples = {(task.run.data.name, task.run.settings, task.run.held_out): task.run for task in tasks}.values()
     known = {task.run.method.name: task.run.method for task in tasks}
     keys = {(task.run.data.name, each.name): each.key for task in tasks for each in task.measurements}
+    current = {task.run.key for task in tasks}
+    replaced = {replace(task.run, is_second_try=False).key for task in tasks} - current
 
-    @functools.cache
-    def key_now(dataset: str, method: str, smoothing: float, seed: int, held_out: str) -> str | None:
+    def is_alike(row: dict, run: Run) -> bool:
+        named = ["dataset", *(axis for axis in AXES if axis != "train_images" or row["held_out"] == run.held_out)]
+        return all(row[name] in (None, "", run.columns[name]) or run.columns[name] == "" for name in named)
+
+    def is_stale(row: dict) -> bool:
         with suppress(InputError):  # a method that is not ours to judge
-            own = known.get(method) or methods.parse(method).resolved()
-            return replace(examples[dataset], method=own, label_smoothing=smoothing, seed=seed, held_out=held_out).key
-        return None
+            place = {name: row[name] for name in ("label_smoothing", "seed", "held_out")}
+            place["method"] = known.get(row["augmentation"]) or methods.parse(row["augmentation"]).resolved()
+            alike = [run for run in examples if is_alike(row, run)]
+            fitting = {replace(run, **place, is_second_try=again).key for run in alike for again in (False, True)}
+            return bool(alike) and row["run"] not in fitting - replaced
+        return False
 
-    def differs(run: str, measurement: str, dataset: str, *cell: Any) -> bool:
-        if dataset not in examples or not re.fullmatch(r"r[0-9a-f]{16}", run) or not key_now(dataset, *cell):
-            return False
-        return run != key_now(dataset, *cell) or measurement != keys.get(
-            (dataset, measurement.split("-")[0]), measurement
-        )
-
-    return np.array([differs(*row) for row in rows[["run", "measurement", *CELL]].astype(object).to_numpy()], bool)
+    ours = rows.run.str.fullmatch(RUN_KEY)
+    others = rows[ours & ~rows.run.isin(current)].drop_duplicates("run")[["run", *CELL, *AXES]].astype(object)
+    stale = rows.run.isin(
+        [row["run"] for row in others.where(others.notna(), None).to_dict("records") if is_stale(row)]
+    )
+    pairs = zip(rows.dataset, rows.measurement, strict=True)
+    resampled = np.array([key != keys.get((dataset, key.split("-")[0]), key) for dataset, key in pairs], bool)
+    return (stale | (ours & resampled)).to_numpy()
 
 
 def _complete(
-    tasks: Sequence[Task], store: Store, earlier: Earlier, jobs: int | None, cluster: slurm.Cluster | None
+    tasks: Sequence[Task], store: Store, earlier: Earlier, jobs: int | None, cluster: "Cluster | None"
 ) -> None:
     todo = unfinished(tasks, store, earlier)
-    untrained = sum(not store.has(task.run.key, "weights") for task in todo)
+    untrained = sum(task.trains(store) for task in todo)
     unmeasured = len(todo) - untrained
+    for axis in dict.fromkeys(axis for task in tasks for axis in task.run.swept):
+        values = dict.fromkeys(str(task.run.columns[axis]) for task in tasks if axis in task.run.swept)
+        say(f"Sweeping {axis}: {', '.join(values)}.")
+    if again := sum(task.run.is_second_try and task.trains(store) for task in todo):
+        say(f"{again} stored runs may have been ruined in bfloat16 by release 0.2.0, and are trained again.")
     keys = ((task.run.key, each.key) for task in tasks for each in task.measurements)
     if carried := [key for key in keys if key in earlier and not store.is_done(*key)]:
         say(f"Taking {len(carried):,} measurements from the records as they stand.")
@@ -67,6 +85,8 @@ def _complete(
         store.create()
         with Signals().caught(signal.SIGINT, signal.SIGTERM):
             if cluster:
+                from helpers.study import slurm  # only a cluster needs submitit
+
                 slurm.execute(todo, store, cluster)
             else:
                 local.execute(todo, store, jobs)
@@ -78,15 +98,17 @@ def run(
     jobs: int | None = None,
     csv: str | Path | None = None,
     records: str | Path | Sequence[str | Path] = (),
-    cluster: slurm.Cluster | None = None,
+    cluster: "Cluster | None" = None,
     only: Collection[str] | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
     """Trains and measures whatever the store lacks, and returns the study's records.
 
-    Any setting may be a keyword, and `model` and each of `augmentations` may be a callable. `csv` is a file to add
-    the records to; the study carries on from it and from the files in `records`. `only` narrows each data set's
-    measures. A run that fails leaves a row whose `status` says so. Ctrl-C saves every run that is under way.
+    Any setting may be a keyword, and `model` and each of `augmentations` may be a callable. A training setting that
+    is a list, such as `weight_decay=[5e-4, 5e-3]`, is an axis of the grid. `track=10` also measures each run at ten
+    points of its training. `csv` is a file to add the records to; the study carries on from it and from the files in
+    `records`. `only` narrows each data set's measures. A run that fails leaves a row whose `status` says so. Ctrl-C
+    saves every run that is under way.
 
     >>> from helpers import study
     >>> found = study.run("smoke", augmentations=["erm", "mixup"], label_smoothing=0, seeds=1, measures="clean")
@@ -106,12 +128,12 @@ def run(
     if output:
         files.check_writable(output)
     store = Store()
-    tasks = plan.make(grids, only).tasks
+    tasks = suspects.avoided(plan.make(grids, only).tasks, store, earlier)
     try:
         _complete(tasks, store, earlier, jobs, cluster)
     finally:
         if output:
-            outdated = functools.partial(_made_with_other_settings, tasks)
+            outdated = functools.partial(_outdated, tasks)
             found = csv_file.update(output, lambda held: collect(tasks, store, earlier | held), outdated)
         else:
             found = collect(tasks, store, earlier)

@@ -1,6 +1,7 @@
 """A run: one frozen description of a training, and the key that its content gives it."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -11,15 +12,17 @@ from helpers.augment.methods import Method
 from helpers.common import files
 from helpers.common.draws import seeding_torch
 from helpers.common.plugins import Plugin
+from helpers.data import catalogue
 from helpers.data.domains import Division, divide
 from helpers.study.datasets import DataSpec, load_dataset
-from helpers.study.settings import Settings
+from helpers.study.settings import AXES, Settings
 from helpers.training.batches import Batches
 from helpers.training.hardware import find_precision
 from helpers.training.loop import Schedule, Trainer
 from helpers.training.objectives import Objective
 
 RECIPE_VERSION = 1  # raise it with any change that alters what a description trains
+RUN_KEY = r"r[0-9a-f]{16}"
 SCHEDULE = ("optimizer", "learning_rate", "weight_decay", "freeze_batch_norm", "validate_every")
 
 
@@ -32,7 +35,10 @@ class Run:
     label_smoothing: float
     seed: int
     held_out: str
+    model_label: str
     is_first_method: bool = False
+    swept: tuple[str, ...] = ()  # the settings that take several values in its study
+    is_second_try: bool = False  # in place of a stored run that may be ruined; see suspects.py
 
     @property
     def is_least_smoothed(self) -> bool:
@@ -45,7 +51,11 @@ class Run:
 
     @property
     def flip(self) -> bool:
-        return self.data.shape[0] == 3 if self.settings.flip is None else self.settings.flip
+        """A mirror may change a picture's class, so unless asked, only the published photographs get one."""
+        if self.settings.flip is not None:
+            return self.settings.flip
+        names = {self.data.location, catalogue.squashed(self.settings.dataset) if self.settings.source else ""}
+        return self.data.shape[0] == 3 and bool(names & catalogue.DATASETS.keys())
 
     @property
     def train_images(self) -> int:
@@ -63,6 +73,12 @@ class Run:
         steps = self.settings.steps
         return steps * self.batch_images if steps else self.settings.epochs * self.train_images
 
+    @cached_property
+    def tracked_steps(self) -> list[int]:
+        steps = self.settings.steps or self.settings.epochs * max(1, self.train_images // self.batch_images)
+        points = min(self.settings.track, steps)
+        return [math.ceil(point * steps / points) for point in range(1, points + 1)]
+
     @property
     def step_mode(self) -> str:
         """A graph would freeze any choice that a user's model makes in Python, so they must ask for one."""
@@ -74,6 +90,18 @@ class Run:
     def is_subset(self) -> bool:
         wanted = self.settings.train_images
         return wanted is not None and (wanted < self.data.train_images or bool(self.held_out))
+
+    @property
+    def _share(self) -> dict[str, float]:
+        """Only where it matters, so that all shares have one ERM."""
+        objectives = self.method.objectives
+        matters = "fgsm" in objectives or (self.method.identity != ("erm",) and "jsd" not in objectives)
+        return self.settings.pick("augmented_share") if matters and self.settings.augmented_share != 0.5 else {}
+
+    @property
+    def _was_never_mixed(self) -> bool:
+        """Release 0.2.0 took such large images one at a time, which left Mixup and CutMix no partner."""
+        return self.method.changes_labels and math.prod(self.data.shape) > 3 * 2**17
 
     @property
     def description(self) -> dict:
@@ -88,6 +116,9 @@ class Run:
             "held_out": self.held_out,
             "flip": self.flip,
             **({"subset": "drawn by the seed"} if self.is_subset else {}),
+            **({"try": 2} if self.is_second_try else {}),
+            **self._share,
+            **({"mixed": "across the batch"} if self._was_never_mixed else {}),
             **self.settings.pick("steps" if self.settings.steps else "epochs"),
             **self.settings.pick("train_images", "batch_size", "precision", *SCHEDULE),
         }
@@ -96,7 +127,7 @@ class Run:
     def key(self) -> str:
         return "r" + files.digest(self.description)  # the letter keeps spreadsheets from reading a number
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, object]:
         """What each of its records says of it."""
         return {
@@ -107,19 +138,19 @@ class Run:
             "seed": self.seed,
             "held_out": self.held_out,
             "method": self.method.label,
-            "model": self.model if isinstance(self.model, str) else self.model.label,
+            **self.settings.pick(*AXES),
+            "model": self.model_label,
             "epochs": None if self.settings.steps else self.settings.epochs,
-            "steps": self.settings.steps,
             "train_images": self.train_images,
             "image_size": max(self.data.shape[1:]),
+            "flip": self.flip,
+            "precision": "" if self.settings.precision == "auto" else self.settings.precision,
         }
 
     def __str__(self) -> str:
-        domain = f" without {self.held_out}" if self.held_out else ""
-        return f"{self.data.name}{domain}, {self.method.name}, smoothing {self.label_smoothing:g}, seed {self.seed}"
-
-    def with_hard_labels(self) -> "Run":
-        return replace(self, label_smoothing=0.0)
+        name = self.data.name + (f" without {self.held_out}" if self.held_out else "")
+        cell = [name, *(f"{axis} {self.columns[axis]}" for axis in self.swept)]
+        return f"{', '.join(cell)}, {self.method.name}, smoothing {self.label_smoothing:g}, seed {self.seed}"
 
     def division(self) -> Division:
         dataset = load_dataset(self.data.location, self.settings.image_size, self.settings.max_image_size, quiet=True)
@@ -142,6 +173,7 @@ class Run:
             flip=self.flip,
             crop="nocrop" not in extras,
             views=2 * ("jsd" in extras),
+            augmented_share=settings.augmented_share,
             seed=self.seed,
             device=device,
             classes=self.data.classes,
@@ -151,6 +183,7 @@ class Run:
             jsd="jsd" in extras,
             fgsm=extras.get("fgsm", 0),
             sam=extras.get("sam", 0),
+            augmented_share=settings.augmented_share,
             bfloat16=find_precision(settings.precision, device) == "bfloat16",
         )
         schedule = Schedule(settings.steps or settings.epochs * batches.steps_per_epoch, **settings.pick(*SCHEDULE))

@@ -1,20 +1,14 @@
-"""The validated settings of one data set's grid. profiles/defaults.yaml describes each, and gives its default."""
+"""The validated settings of one cell of a study. profiles/defaults.yaml describes each, and gives its default."""
 
 import itertools
+import math
+import numbers
+import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
-
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    ValidationInfo,
-)
+from configparser import ConfigParser
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
 
 from helpers.common import plugins
 from helpers.common.checks import InputError, read_number, unknown
@@ -22,7 +16,14 @@ from helpers.training.hardware import check_device_name
 
 MOST_RUNS = 10_000
 MOST_REPEATS = 1_000_000  # of epochs, draws, queries and the like
-T = TypeVar("T")
+LARGEST = 10**18
+# Each of these may be a list, and each is a column of the records.
+AXES = (
+    *("model", "epochs", "steps", "train_images", "image_size", "batch_size", "optimizer", "learning_rate"),
+    *("weight_decay", "augmented_share", "flip", "freeze_batch_norm", "validate_every", "precision"),
+)
+
+Reader = Callable[[Any], Any]  # from what was typed to the setting's value
 
 
 def plain_key(key: object) -> str:
@@ -38,144 +39,178 @@ def as_list(value: object) -> list:
     return list(value) if isinstance(value, Collection) and not callable(value) else [value]
 
 
-def _number(value: object) -> object:
-    if isinstance(value, bool) or value is None:
-        raise ValueError("it must be a number")
-    return read_number(value) if isinstance(value, str) else value
+def _number(low: float = 0, high: float = math.inf, *, excluding: float | None = None) -> Reader:
+    def read(value: Any) -> float:
+        value = read_number(value) if isinstance(value, str) else value
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not -math.inf < value < math.inf:
+            raise InputError("it must be a number")
+        if value < low or value == low == excluding:
+            raise InputError(f"it must be greater than {'or equal to ' * (low != excluding)}{low:,}")
+        if not value <= high or value == excluding:
+            raise InputError(f"it must be less than {'or equal to ' * (high != excluding)}{high:,}")
+        return float(value)
+
+    return read
 
 
-def _unset(value: object) -> object:
-    return (
-        None if isinstance(value, str) and value.strip().lower() in ("", "auto", "all", "none", "null", "~") else value
-    )
+def _whole(low: int = 1, high: int = MOST_REPEATS) -> Reader:
+    def read(value: Any) -> int:
+        if (number := _number(low, high)(value)) % 1:
+            raise InputError("it must be a whole number")
+        return int(value) if isinstance(value, numbers.Integral) else int(number)
+
+    return read
 
 
-def _not_all(value: object) -> object:
-    """Elsewhere `all` means "not set", which here would mean none."""
-    if str(value).strip().lower() == "all":
-        raise ValueError("name the methods, or set label_smoothing to 0")
-    return value
-
-
-def _code(value: object) -> str | plugins.Plugin:
-    """A callable is packed at once, so that settings can travel to another process."""
-    return plugins.find(value) if callable(value) else str(value)
-
-
-def _seeds(value: object) -> object:
-    """One bare number is a count, and 0 is the seed 0."""
-    if re.fullmatch(r"\s*\d+\s*", str(value)):
-        value = range(max(1, int(str(value))))
-    if isinstance(value, range) and value[MOST_RUNS:]:
-        raise ValueError(f"a study may have at most {MOST_RUNS:,} runs; for one seed of that number, put it in [ ]")
-    return as_list(value)
-
-
-def _one_of(*options: str) -> Callable[[object], str]:
-    def check(value: object) -> str:
+def _one_of(*options: str) -> Reader:
+    def read(value: object) -> str:
         if str(value).lower() not in options:
             raise unknown("choice", value, options)
         return str(value).lower()
 
-    return check
+    return read
 
 
-def _measures(value: object, info: ValidationInfo) -> list[str]:
-    """In the order of their entries, whose names come as the context, since they depend on this file."""
-    known = info.context or ()
-    chosen = known if str(value).lower() == "all" else list(map(_one_of(*known), as_list(value)))
-    return [name for name in known if name in chosen]
+def read_flag(value: object) -> bool:
+    return ConfigParser.BOOLEAN_STATES[_one_of(*ConfigParser.BOOLEAN_STATES)(value)]
 
 
-Number = Annotated[float, BeforeValidator(_number), Field(ge=0, allow_inf_nan=False)]
-Positive = Annotated[Number, Field(gt=0)]
-Smoothing = Annotated[Number, Field(lt=1)]
-Large = Annotated[int, BeforeValidator(_number), Field(ge=0, le=10**18)]
-Images = Annotated[Large, Field(ge=1)]  # more than a data set has means all
-Whole = Annotated[Large, Field(le=MOST_REPEATS)]
-Side = Annotated[Large, Field(ge=8, le=4096)]
-Name = Annotated[str, PlainValidator(lambda value: str(value))]  # pydantic would refuse a path that is not valid text
-Code = Annotated[str | plugins.Plugin, PlainValidator(_code)]
-Count = Annotated[Whole, Field(ge=1)]
-Several = Annotated[Whole, Field(ge=2)]
-Maybe = Annotated[T | None, BeforeValidator(_unset)]
-Distinct = Annotated[tuple[T, ...], Field(min_length=1), AfterValidator(lambda items: tuple(dict.fromkeys(items)))]
-Many = Annotated[Distinct[T], BeforeValidator(as_list)]
+def _maybe(read: Reader) -> Reader:
+    unset = ("", "auto", "all", "none", "null", "~")
+    return lambda value: None if str(value).strip().lower() in unset else read(value)
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+def _many(read: Reader) -> Reader:
+    def read_each(value: object) -> tuple:
+        if not (items := as_list(value)):
+            raise InputError("it needs at least one value")
+        if isinstance(value, str) and re.search(r"\d,0\d", value):  # as in 1,000 or 0,005
+            raise InputError("a comma separates the values of a list, so write numbers like 1000 or 0.005")
+        return tuple(dict.fromkeys(map(read, items)))
 
-    dataset: Name
-    augmentations: Many[Code]
-    label_smoothing: Many[Smoothing]
-    unsmoothed: Annotated[Maybe[Many[Code]], BeforeValidator(_not_all)]
-    seeds: Annotated[Distinct[Large], BeforeValidator(_seeds)]
-    held_out: Maybe[Many[str]]
+    return read_each
 
-    source: Maybe[Name]
-    image_size: Maybe[Side]
-    max_image_size: Maybe[Side]
-    train_images: Maybe[Annotated[Images, Field(ge=2)]]
-    flip: Maybe[bool]
 
-    model: Code
+def _code(value: object) -> str | plugins.Plugin:
+    """A callable is packed at once, so that settings can travel to another process."""
+    return plugins.find(value) if callable(value) else value if isinstance(value, plugins.Plugin) else str(value)
+
+
+def _unsmoothed(value: object) -> tuple | None:
+    if str(value).strip().lower() == "all":  # elsewhere that means "not set", which here would mean none
+        raise InputError("name the methods, or set label_smoothing to 0")
+    return _maybe(_many(_code))(value)
+
+
+def _seeds(value: object) -> tuple[int, ...]:
+    """One bare number is a count, and 0 is the seed 0."""
+    if re.fullmatch(r"\s*\d+\s*", str(value)):
+        value = range(max(1, int(str(value))))
+    if isinstance(value, range) and value[MOST_RUNS:]:
+        raise InputError(f"a study may have at most {MOST_RUNS:,} runs; for one seed of that number, put it in [ ]")
+    return _many(_whole(0, LARGEST))(value)
+
+
+_positive = _number(excluding=0)
+_smoothing = _number(0, 1, excluding=1)
+Count = Annotated[int, _whole()]
+Images = Annotated[int | None, _maybe(_whole(1, LARGEST))]  # None, or more than a data set has, means all
+Side = Annotated[int | None, _maybe(_whole(8, 4096))]
+Length = Annotated[float | None, _maybe(_positive)]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each annotation holds the setting's reader."""
+
+    dataset: Annotated[str, str]
+    augmentations: Annotated[tuple[str | plugins.Plugin, ...], _many(_code)]
+    label_smoothing: Annotated[tuple[float, ...], _many(_smoothing)]
+    unsmoothed: Annotated[tuple[str | plugins.Plugin, ...] | None, _unsmoothed]
+    seeds: Annotated[tuple[int, ...], _seeds]
+    held_out: Annotated[tuple[str, ...] | None, _maybe(_many(str))]
+
+    source: Annotated[str | None, _maybe(str)]
+    image_size: Side
+    max_image_size: Side
+    train_images: Annotated[int | None, _maybe(_whole(2, LARGEST))]
+    flip: Annotated[bool | None, _maybe(read_flag)]
+
+    model: Annotated[str | plugins.Plugin, _code]
     epochs: Count
-    steps: Maybe[Annotated[Large, Field(ge=1, le=100 * MOST_REPEATS)]]
-    batch_size: Several
-    optimizer: Annotated[str, BeforeValidator(_one_of("sgd", "adam"))]
-    learning_rate: Positive
-    weight_decay: Number
-    freeze_batch_norm: bool
-    validate_every: Annotated[Large, Field(ge=1)]
-    precision: Annotated[str, BeforeValidator(_one_of("auto", "float32", "bfloat16"))]
+    steps: Annotated[int | None, _maybe(_whole(1, 100 * MOST_REPEATS))]
+    batch_size: Annotated[int, _whole(2)]
+    optimizer: Annotated[str, _one_of("sgd", "adam")]
+    learning_rate: Annotated[float, _positive]
+    weight_decay: Annotated[float, _number()]
+    augmented_share: Annotated[float, _number(0, 1)]
+    freeze_batch_norm: Annotated[bool, read_flag]
+    validate_every: Annotated[int, _whole(1, LARGEST)]
+    precision: Annotated[str, _one_of("auto", "float32", "bfloat16")]
+    track: Annotated[int, _whole(0, 1000)]
 
-    measures: Annotated[Distinct[str], BeforeValidator(_measures)]
-    test_images: Maybe[Images]
-    flatness_images: Maybe[Images]
-    flatness_draws: Annotated[Whole, Field(ge=4)]
-    flatness_budget: Annotated[Large, Field(ge=8)]
-    flatness_estimators: Annotated[str, BeforeValidator(_one_of("converged", "paper"))]
-    surface_images: Images
-    surface_points: Annotated[Whole, Field(ge=3, le=101)]
-    corruption_images: Maybe[Images]
-    corruption_source: Annotated[str, BeforeValidator(_one_of("auto", "official", "regenerated"))]
-    attack_images: Maybe[Images]
-    linf_radius: Maybe[Annotated[Positive, Field(le=0.5)]]
-    linf_steps: Maybe[Count]
-    linf_step_size: Maybe[Positive]
-    l2_radius: Maybe[Positive]
+    measures: Annotated[tuple[str, ...], tuple]  # `cells` reads it, since the measures depend on this file
+    test_images: Images
+    flatness_images: Images
+    flatness_draws: Annotated[int, _whole(4)]
+    flatness_budget: Annotated[int, _whole(8, LARGEST)]
+    flatness_estimators: Annotated[str, _one_of("converged", "paper")]
+    surface_images: Annotated[int, _whole(1, LARGEST)]
+    surface_points: Annotated[int, _whole(3, 101)]
+    corruption_images: Images
+    corruption_source: Annotated[str, _one_of("auto", "official", "regenerated")]
+    attack_images: Images
+    linf_radius: Annotated[float | None, _maybe(_number(0, 0.5, excluding=0))]
+    linf_steps: Annotated[int | None, _maybe(_whole())]
+    linf_step_size: Length
+    l2_radius: Length
     l2_steps: Count
-    l2_step_size: Maybe[Positive]
+    l2_step_size: Length
     attack_iterations: Count
-    attack_targets: Whole
-    attack_queries: Whole
+    attack_targets: Annotated[int, _whole(0)]
+    attack_queries: Annotated[int, _whole(0)]
 
-    device: Annotated[str, AfterValidator(check_device_name)]
-    step_mode: Annotated[str, BeforeValidator(_one_of("auto", "eager", "graph", "compile"))]
-    threads: Annotated[Count, Field(le=1024)]
-    checkpoint_seconds: Number
+    device: Annotated[str, lambda name: check_device_name(str(name))]
+    step_mode: Annotated[str, _one_of("auto", "eager", "graph", "compile")]
+    threads: Annotated[int, _whole(1, 1024)]
+    checkpoint_seconds: Annotated[float, _number()]
 
-    gamma: Annotated[Number, Field(le=10)]
-    epsilon: Smoothing
-    slider_stops: Annotated[Several, Field(le=9)]
+    gamma: Annotated[float, _number(0, 10)]
+    epsilon: Annotated[float, _smoothing]
+    slider_stops: Annotated[int, _whole(2, 9)]
 
     def pick(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
 
-def validated(values: Mapping[str, object], origins: Mapping[str, str], measures: Sequence[str]) -> Settings:
-    """`origins` says where each value was written, for the error message."""
-    try:
-        return Settings.model_validate(values, context=measures)
-    except ValidationError as errors:
-        error = errors.errors()[0]
-        name = str(error["loc"][0])
-        cause = error["msg"].removeprefix("Value error, ").replace("Input should", "it must").rstrip(".")
-        cause = "it needs at least one value" if error["type"] == "too_short" else cause
-        cause = re.sub(r"(?<=equal to )\d+$", lambda limit: f"{int(limit[0]):,}", cause)
-        raise InputError(f"{origins.get(name, '')}{name} cannot be {values[name]!r}: {cause}.") from None
-
-
+READERS: dict[str, Reader] = {each.name: each.type.__metadata__[0] for each in fields(Settings)}  # type: ignore[union-attr]
 # What an audit has no use for: every setting before `measures`, but for the size of the images.
-TRAINING = set(itertools.takewhile("measures".__ne__, Settings.model_fields)) - {"image_size"}
+TRAINING = set(itertools.takewhile("measures".__ne__, READERS)) - {"image_size"}
+
+
+def check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(f"This grid has at least {runs:,} runs, and a study may have {MOST_RUNS:,}; split it up.")
+
+
+def cells(values: Mapping[str, object], origins: Mapping[str, str], measures: Sequence[str]) -> list[Settings]:
+    """One for each combination of the axes' values. `origins` says where each was written, for the error message."""
+
+    def read_measures(value: object) -> tuple[str, ...]:
+        chosen = measures if str(value).lower() == "all" else _many(_one_of(*measures))(value)
+        return tuple(name for name in measures if name in chosen)
+
+    found = {}
+    for name, read in (READERS | {"measures": read_measures}).items():
+        value = values[name]
+        try:
+            found[name] = _many(read)([value] if _is_one(value) else value) if name in AXES else (read(value),)
+        except InputError as error:
+            raise InputError(f"{origins.get(name, '')}{name} cannot be {value!r}: {str(error).rstrip('.')}.") from None
+    check_size(math.prod(map(len, found.values())))
+    return [Settings(*combination) for combination in itertools.product(*found.values())]
+
+
+def _is_one(value: object) -> bool:
+    """Text that is no list: nothing at all, or one file of code with a comma in its path."""
+    return isinstance(value, str) and (not value.strip() or os.path.isfile(value.rpartition(":")[0]))  # noqa: PTH113

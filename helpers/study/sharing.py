@@ -37,5 +37,5 @@ def _jobs(run: Run) -> int:
 
 def default_jobs(runs: Sequence[Run]) -> int:
     """As many as the cores and the memory hold. A small network leaves a GPU partly idle, so several share one."""
-    kinds = {(run.data.name, "jsd" in run.method.objectives): run for run in runs}
+    kinds = {(run.data, run.model, run.batch_images, "jsd" in run.method.objectives): run for run in runs}
     return min(map(_jobs, kinds.values()))

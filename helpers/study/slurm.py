@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import submitit
@@ -45,8 +45,8 @@ class Job(submitit.helpers.Checkpointable):
         overlong = tuple(each for each in task.measurements if self.timeouts[task.run.key, each.key] >= 2)
         for each in overlong:
             why = f"the measure {each.name} takes longer than a job may run; raise --time, or measure fewer images"
-            record_failure(store, Task(task.run, (each,)), why)
-        return Task(task.run, tuple(each for each in task.measurements if each not in overlong))
+            record_failure(store, replace(task, measurements=(each,)), why)
+        return replace(task, measurements=tuple(each for each in task.measurements if each not in overlong))
 
     def __call__(self, tasks: Sequence[Task], folder: Path) -> None:
         warning = signal.Signals(submitit.JobEnvironment._usr_sig())

@@ -122,7 +122,7 @@ class Store:
         self._put_json(run, "names", names)
 
     def tensors(self, run: str, kind: str) -> tuple[dict[str, Tensor], dict] | None:
-        """A run's `weights` or its `checkpoint`."""
+        """A run's `weights`, its `checkpoint`, or a snapshot such as `snapshot100`."""
         path = self._path(run, f"{kind}.safetensors")
         try:
             return files.load_tensors(path)
@@ -134,5 +134,7 @@ class Store:
 
     def put_tensors(self, run: str, kind: str, tensors: dict[str, Tensor], info: dict) -> None:
         files.save_tensors(self._path(run, f"{kind}.safetensors"), tensors, info)
-        if kind == "weights":
-            self._path(run, "checkpoint.safetensors").unlink(missing_ok=True)
+
+    def discard(self, run: str, pattern: str) -> None:
+        for path in self._path(run).glob(f"{pattern}.safetensors"):
+            path.unlink()

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,10 +14,11 @@ from torch import nn
 import helpers
 from helpers.common import plugins
 from helpers.common.checks import InputError
+from helpers.common.draws import seeding_torch
 from helpers.common.terminal import say
 from helpers.measure.borrowing import measuring_device
 from helpers.models.layout import in_fastest_layout
-from helpers.study.measures.entries import Measurement, Trained
+from helpers.study.measures.entries import MEASURES, Measurement, Trained
 from helpers.study.plan import Task
 from helpers.study.records import CURVE, TRAINING_LOSS
 from helpers.study.runs import Run
@@ -57,6 +58,10 @@ def record_failure(store: Store, task: Task, why: str) -> None:
             store.put_result(task.run.key, measurement.key, Result(failure=why))
 
 
+def _weights(trainer: Trainer) -> dict[str, torch.Tensor]:
+    return {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
+
+
 @dataclass
 class Worker:
     store: Store
@@ -65,78 +70,107 @@ class Worker:
     report: Callable[[float], None] = lambda share: None
     taking: Measurement | None = None  # the work that a stop would lose; training saves its step
 
+    def _has_snapshots(self, run: Run, until: float = torch.inf) -> bool:
+        return all(self.store.tensors(run.key, f"snapshot{step}") for step in run.tracked_steps if step <= until)
+
+    def _resume(self, run: Run, trainer: Trainer) -> None:
+        if (saved := self.store.tensors(run.key, "checkpoint")) is None:
+            return
+        tensors, info = saved
+        may_be_ruined = "version" not in info and trainer.objective.bfloat16 and not run.label_smoothing  # suspects.py
+        if not may_be_ruined and self._has_snapshots(run, until=info["done"]):
+            trainer.resume(tensors, info)
+            say(f"Resuming {run} at step {trainer.done} of {trainer.schedule.steps}.")
+
     def _train(self, run: Run, share: float) -> None:
         remember_names(self.store, run)
         trainer = run.trainer(run.division(), self.device)
-        if saved := self.store.tensors(run.key, "checkpoint"):
-            trainer.resume(*saved)
-            say(f"Resuming {run} at step {trainer.done} of {trainer.schedule.steps}.")
+        self._resume(run, trainer)
         saved_at = time.monotonic()
         with self.signals.held():
             for done in trainer:
                 self.report(share * done / trainer.schedule.steps)
+                if done in run.tracked_steps:
+                    self.store.put_tensors(run.key, f"snapshot{done}", _weights(trainer), {})
                 stopping = self.signals.received is not None
                 if stopping or time.monotonic() - saved_at >= run.settings.checkpoint_seconds:
-                    self.store.put_tensors(run.key, "checkpoint", *trainer.checkpoint())
+                    tensors, info = trainer.checkpoint()
+                    self.store.put_tensors(run.key, "checkpoint", tensors, info | {"version": helpers.__version__})
                     saved_at = time.monotonic()
                 if stopping:
                     return
-            self._finish(run, trainer)
+            if self.store.tensors(run.key, "weights") is None:  # else it was trained again only to be tracked
+                self._finish(run, trainer)
+            self.store.discard(run.key, "checkpoint")
 
     def _finish(self, run: Run, trainer: Trainer) -> None:
         origin = provenance(self.device, "bfloat16" if trainer.objective.bfloat16 else "float32")
         size = trainer.batches.size
         curve = [TRAINING_LOSS.at(step=step).read(loss, steps * size).row for step, loss, steps in trainer.curve]
         self.store.put_result(run.key, CURVE, Result(curve, origin))
-        weights = {name: tensor.clone() for name, tensor in trainer.model.state_dict().items()}
-        self.store.put_tensors(run.key, "weights", weights, {"run": run.description, "provenance": origin})
+        self.store.put_tensors(run.key, "weights", _weights(trainer), {"run": run.description, "provenance": origin})
 
-    def _trained(self, run: Run, share: float = 0, locked: bool = True) -> tuple[nn.Module, dict[str, str]]:
-        """Always read back from the store, so that a fresh run and a resumed one are measured alike."""
+    def _origin(self, run: Run, share: float = 0, locked: bool = True) -> dict[str, str]:
+        """Trains the run unless the store has it, and says where it was trained."""
         while (saved := self.store.tensors(run.key, "weights")) is None:
             if locked:
                 self._train(run, share)
             else:
                 with suppress(Timeout), self.store.lock(run.key).acquire(timeout=1):
-                    return self._trained(run)
+                    return self._origin(run)
         if self.device.type == "cuda":  # hands training's memory back to the runs that share the GPU
             gc.collect()
             torch.cuda.empty_cache()
-        weights, info = saved
+        return saved[1]["provenance"]
+
+    def _network(self, run: Run, kind: str = "weights") -> nn.Module:
+        """Always read back from the store, so that a fresh run and a resumed one are measured alike."""
+        saved = self.store.tensors(run.key, kind)
+        assert saved
         device = measuring_device(self.device)
         model = run.network().to(device)
-        model.load_state_dict(weights)
-        return in_fastest_layout(model, torch.zeros(2, *run.data.shape, device=device)), info["provenance"]
+        model.load_state_dict(saved[0])
+        return in_fastest_layout(model, torch.zeros(2, *run.data.shape, device=device))
 
-    def _twin(self, run: Run) -> nn.Module:
-        taking, self.taking = self.taking, None
-        model, _ = self._trained(run.with_hard_labels(), locked=False)
-        self.taking = taking
-        return model
+    def _snapshots(self, run: Run) -> Iterator[tuple[int, nn.Module]]:
+        return ((step, self._network(run, f"snapshot{step}")) for step in run.tracked_steps)
+
+    def _take(self, task: Task, measurement: Measurement, trained: Trained, origin: dict[str, str]) -> Result:
+        """Any training comes first. Under a measurement's settings of PyTorch, it would give other weights."""
+        needs = MEASURES[measurement.name].needs
+        try:
+            if needs == "twin":
+                self._origin(task.twin, locked=False)
+            if needs == "snapshots" and not self._has_snapshots(task.run):
+                self._train(task.run, task.milestones[0])
+            self.taking = measurement
+            with seeding_torch(task.run.seed, "measuring"):
+                return Result([reading.row for reading in measurement.take(trained)], origin)
+        except (Exception, SystemExit) as error:
+            return Result(failure=reason(error))
 
     def _measure(self, task: Task) -> None:
         run = task.run
         if not (todo := [each for each in task.measurements if not self.store.is_done(run.key, each.key)]):
             return
-        model, origin = self._trained(run, task.milestones[0])
-        device = measuring_device(self.device)
-        others = partial(self._twin, run), partial(run.network, pretrained=True)
-        trained = Trained(model, run.data, run.division(), device, run.seed, run.method, *others)
+        origin = self._origin(run, task.milestones[0])
+        trained = Trained(
+            *(self._network(run), run.data, run.division(), measuring_device(self.device), run.seed, run.method),
+            hard_label_twin=partial(self._network, task.twin),
+            initial=partial(run.network, pretrained=True),
+            snapshots=partial(self._snapshots, run),
+        )
         for measurement, share in zip(task.measurements, task.milestones, strict=False):
-            if measurement not in todo:
-                continue
-            self.report(share)
-            self.taking = measurement
-            try:
-                torch.manual_seed(run.seed)
-                result = Result([reading.row for reading in measurement.take(trained)], origin)
-            except (Exception, SystemExit) as error:
-                result = Result(failure=reason(error))
-            self.taking = None
-            self.store.put_result(run.key, measurement.key, result)
+            if measurement in todo:
+                self.report(share)
+                result = self._take(task, measurement, trained, origin)
+                self.taking = None
+                self.store.put_result(run.key, measurement.key, result)
+                if measurement.name == "tracked" and not result.failure:
+                    self.store.discard(run.key, "snapshot*")
 
     def perform(self, task: Task) -> None:
-        """It needs a process of its own, whose threads and seeds it sets."""
+        """It needs a process of its own, whose threads it sets."""
         torch.set_num_threads(task.run.settings.threads)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device.index or 0)

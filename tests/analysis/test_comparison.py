@@ -8,6 +8,7 @@ from scipy import stats
 
 from helpers import analysis
 from helpers.analysis.paired_images import paired
+from helpers.study.measures.flatness import TOO_FEW
 from helpers.study.metrics import Metric, Reading, Row
 from tests.support import results
 
@@ -56,6 +57,85 @@ def test_any_column_can_choose_rows_or_be_compared():
     assert analysis.compare(records, "corruption_error", epochs=(1, 2)).verdict == "holds"
     with pytest.raises(ValueError, match="choose with epochs="):
         compare(records)
+
+
+@pytest.mark.parametrize(
+    ("column", "one", "other"),
+    [("model", "tiny", "deep"), ("epochs", 2, 200), ("weight_decay", 0, 5e-3), ("flip", True, False)],
+)
+def test_sides_that_differ_in_a_setting_are_refused_until_it_is_named(column, one, other):
+    first, second = (
+        results({"erm": ERM}, **{column: one}).records,
+        results({"cutout": CUTOUT}, **{column: other}).records,
+    )
+    with pytest.raises(ValueError, match=f"differ in {column}"):
+        compare(pd.concat([first, second]))
+    older = second.drop(columns=column)
+    for found in (compare(pd.concat([first, second]), **{column: (one, other)}), compare(pd.concat([first, older]))):
+        assert found.effect == pytest.approx(np.mean(CUTOUT) - np.mean(ERM))
+
+
+def test_epochs_are_not_steps_and_seeds_do_not_mix_settings():
+    with pytest.raises(ValueError, match="differ in epochs"):
+        compare(pd.concat([results({"erm": ERM}, epochs=2).records, results({"cutout": ERM}, steps=9).records]))
+    records = results({"erm": ERM, "cutout": CUTOUT}).records
+    with pytest.raises(ValueError, match="choose with learning_rate="):
+        compare(records.assign(learning_rate=records.seed / 10))
+    assert compare(records.assign(precision=np.where(records.seed, "float32", "bfloat16"))).verdict == "holds"
+
+
+def test_a_users_own_column_is_an_axis():
+    cells = {"cold": {"erm": ERM, "cutout": CUTOUT}, "warm": {"erm": CUTOUT, "cutout": ERM}}
+    records = pd.concat(results(cell).records.assign(start=name) for name, cell in cells.items())
+    with pytest.raises(ValueError, match="choose with start="):
+        compare(records)
+    assert compare(records, start="warm").verdict == "fails"
+    assert analysis.compare(records, "corruption_error", start=("cold", "warm")).verdict == "holds"
+    each = analysis.compare_each(records, "corruption_error", augmentation="erm")
+    assert each.set_index("start").verdict.to_dict() == {"cold": "holds", "warm": "fails"}
+
+
+def test_every_cell_of_a_sweep_gets_its_own_verdict():
+    cells = {0: {"erm": ERM, "cutout": CUTOUT, "nocrop": CUTOUT}, 0.005: {"erm": CUTOUT, "cutout": ERM}}
+    records = pd.concat(results(cell, weight_decay=decay).records for decay, cell in cells.items())
+    found = analysis.verdicts(records).set_index(["weight_decay", "method"]).verdict.to_dict()
+    assert found == {(0, "cutout"): "holds", (0, "nocrop"): "fails", (0.005, "cutout"): "fails"}
+    assert analysis.table(records, "corruption_error").iloc[:, 0].str[:4].tolist() == ["50.0", *["47.7"] * 3, "50.0"]
+
+
+def test_the_median_has_the_sign_tests_interval_and_ignores_an_outlier():
+    changes = np.array([-0.05, -0.01, 0.6, -0.03, -0.02, -0.04, -0.06, -0.07, -0.08])
+    records = results({"erm": [0.3] * 9, "cutout": 0.3 + changes}).records
+    found = compare(records, statistic="median")
+    assert (found.low, found.effect, found.high) == pytest.approx((-0.07, -0.04, -0.01))  # P(X ≤ 1) is 10/512
+    assert found.verdict == "holds" != compare(records).verdict
+    assert found.changes.tolist() == pytest.approx(changes) and found.changes.index.name == "seed"
+
+
+def test_a_set_is_averaged_within_each_seed():
+    records = results({"erm": [1, 1, 1], "cutout": [2, 4, 1], "mixup": [8, 4, 9]}, "trace").records
+    assert compare(records, "trace", augmentation=("erm", {"cutout", "mixup"})).changes.tolist() == pytest.approx(
+        [3, 3, 2]
+    )
+
+
+def test_a_comparison_prints_in_points_and_too_few_images_give_no_verdict():
+    assert "−2.3 [−3.8, −0.9] points" in str(compare(results({"erm": ERM, "cutout": CUTOUT}).records))
+    records = results({"erm": ERM, "cutout": CUTOUT}, "trace", samples=10, note=TOO_FEW).records
+    assert "untestable (a few of the 10 images" in repr(compare(records, "trace"))
+    assert set(analysis.verdicts(records).verdict) == {"untestable"}
+
+
+def test_faulty_records_are_refused_by_name():
+    records = results({"erm": ERM, "cutout": CUTOUT}).records
+    for faulty, message in [
+        (records.drop(columns="value"), "lack the column.* value"),
+        (records.assign(seed=records.seed.where(records.index != 4)), "Row 4 .* no seed"),
+        (records.assign(value="low"), "value must hold numbers"),
+        ("records.csv", "DataFrame"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            compare(faulty)
 
 
 @pytest.mark.parametrize(

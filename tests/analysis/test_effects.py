@@ -7,7 +7,7 @@ from scipy import stats
 
 from helpers.analysis.effects import Effect, holm
 from helpers.analysis.intervals import Interval
-from helpers.report.numbers import as_change
+from helpers.analysis.numbers import as_change
 from helpers.study.measures.errors import CORRUPTION_ERROR
 from helpers.study.measures.flatness import TRACE
 

@@ -26,8 +26,9 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home):
     done = study.recorded()
 
     def cells(rows):
-        columns = [*records.CELL, "method", "model", "epochs", "steps", "train_images", "measurement"]
+        columns = [*records.CELL, "method", *records.SETTINGS, "measure"]
         rows = rows.assign(train_images=rows.train_images.mask(rows.held_out != ""))
+        rows = rows.assign(measure=rows.measurement.str.partition("-")[0])
         return set(map(str, rows[rows.measurement != records.CURVE][columns].to_numpy().tolist()))
 
     piece = ["dataset", "seed", "held_out"]

@@ -70,4 +70,4 @@ def notebook_parameters(folder):
 def defaults():
     """What a profile gets for each setting that it leaves out."""
     (settings,) = profile.load(HERE / "profiles" / "bare.yaml")
-    return json.loads(settings.model_dump_json())
+    return json.loads(json.dumps(dataclasses.asdict(settings)))

@@ -21,14 +21,16 @@ def test_a_study_carries_on_from_its_csv_on_another_machine(home, capsys):
     assert Path("records.csv").read_text().startswith(first) and len(weight_times(home)) == 1
 
 
-def test_a_csv_is_filled_in_pieces_but_never_mixes_settings(home):
+def test_a_csv_is_filled_in_pieces_but_never_mixes_settings_unseen(home):
     def methods_after(**values):
         assert study("--csv", "records.csv", **values) == 0
         return set(csv_file.read(["records.csv"]).query("metric == 'clean_error'").augmentation)
 
     assert methods_after() == {"erm"} and methods_after(augmentations="ball", seeds=[3]) == {"erm", "ball"}
     assert methods_after(augmentations="ball", test_images=9) == {"ball"}
-    assert methods_after(test_images=9, learning_rate=0.5) == {"erm"}
+    assert methods_after(test_images=9, learning_rate=0.5) == {"erm", "ball"}
+    rates = csv_file.read(["records.csv"]).groupby("augmentation").learning_rate.unique().map(list)
+    assert rates.to_dict() == {"ball": [0.1], "erm": [0.5]}
     assert csv_file.read(["records.replaced-1.csv"]).query("metric == 'clean_error'").samples.tolist() == [50, 50]
 
 
@@ -94,6 +96,13 @@ def test_what_a_user_adds_survives(home, form):
     assert after.value[len(ours) : len(mine)].tolist() == [0.125, 3] and after.augmentation[len(ours)] == "Theirs"
     assert after["My remark"].tolist()[: len(ours)] == ["=A1*2"] * len(ours) and after.note[0] == "checked"
     assert not list(Path().glob("*replaced*"))
+
+
+def test_a_windows_code_page_is_refused_and_left_as_it_was(home, capsys):
+    content = f"{','.join(csv_file.REQUIRED)},remark\nd,erm,0,0,m,1,zły\n".encode("cp1250")
+    Path("r.csv").write_bytes(content)
+    assert study("--csv", "r.csv") == 2 and Path("r.csv").read_bytes() == content
+    assert "line 2: this is not UTF-8" in capsys.readouterr().err
 
 
 def test_edited_records_never_reach_the_store(home):

@@ -74,6 +74,9 @@ def test_parameters_beat_a_data_sets_section_which_beats_the_top():
         ({"gamma": "1e999999999"}, "must be a number"),
         ({"augmentations": "fgsm@1e999"}, "followed by a number"),
         ({"augmentations": "mixup+jsd"}, "changes the labels"),
+        ({"weight_decay": "0,0005"}, "a comma separates"),
+        ({"weight_decay": "0,lots"}, "must be a number"),
+        ({"augmented_share": 2}, "less than or equal to 1"),
         ({"jobs": 2}, "Unknown parameter 'jobs'"),
         ({"epochs": 1.5}, "epochs cannot be"),
         ({"epsilon": 1.5}, "less than 1"),
@@ -169,3 +172,35 @@ def test_unsmoothed_methods_get_only_the_least_smoothing():
     assert cells(augmentations="erm,sam", unsmoothed="SAM") == [("erm", 0), ("erm", 0.1), ("sam", 0)]
     assert cells(augmentations="erm", unsmoothed="sam") == [("erm", 0), ("erm", 0.1)]
     assert ("sam", 0.1) not in cells() and ("sam", 0.1) in cells(augmentations="sam")
+
+
+def test_a_list_is_an_axis_and_a_key_does_not_depend_on_its_grid(tmp_path):
+    text = "augmentations: erm, cutout\nlabel_smoothing: 0\nseeds: 1\nweight_decay: [0, 5e-3]\naugmented_share: 0.5, 1"
+    load(tmp_path, text)
+    runs = [task.run for task in plan.make(profile.load(tmp_path / "my.yaml", {"train_images": "all,9999"})).tasks]
+    assert len(runs) == 8 and len({run.key for run in runs}) == 6  # ERM has nothing to share out
+    for run in runs:
+        alone = {"augmentations": run.method.name, **run.settings.pick("weight_decay", "augmented_share")}
+        assert [task.run.key for task in plan.make(profile.load(tmp_path / "my.yaml", alone)).tasks] == [run.key]
+
+
+def test_two_models_of_one_name_are_told_apart(tmp_path):
+    for folder, width in (("old", 784), ("new", "28 * 28")):
+        (tmp_path / folder).mkdir()
+        code = f"from torch import nn\nf = lambda: nn.Sequential(nn.Flatten(), nn.Linear({width}, 10))"
+        (tmp_path / folder / "m.py").write_text(code)
+    grids = profile.load("smoke", {"model": f"{tmp_path}/old/m.py:f,{tmp_path}/new/m.py:f,tiny"})
+    assert len({task.run.columns["model"] for task in plan.make(grids).tasks}) == 3
+
+
+def test_only_published_photographs_are_mirrored_unasked(home):
+    def is_mirrored(**parameters):
+        return plan.make(profile.load("smoke", parameters), download=False).tasks[0].run.flip
+
+    mine = write_pictures(home / "set", "ab")
+    assert (
+        is_mirrored(dataset="cifar10")
+        and is_mirrored(dataset="pacs", source=mine)
+        and is_mirrored(dataset=mine, flip="yes")
+    )
+    assert not is_mirrored(dataset=mine) and not is_mirrored(dataset="mnist5k")

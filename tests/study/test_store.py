@@ -120,16 +120,22 @@ def test_a_dry_run_writes_nothing(home, monkeypatch, tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
-def test_a_study_prints_its_verdicts_and_saves_them_on_their_own(home, capsys):
-    folder = write_pictures(Path("猫_&_狗"), "ab", count=10)
-    assert study("--output", "out", dataset=folder, label_smoothing="0,0.2", seeds=2) == 0
-    errors = pd.read_csv("out/records.csv").query("metric == 'clean_error'").groupby("label_smoothing").value.mean()
-    (verdict,) = pd.read_csv("out/verdicts.csv").itertuples()
-    assert verdict.effect == pytest.approx(errors[0.2] - errors[0])
-    assert f"clean error, on 猫_&_狗\n  ERM  {verdict.verdict}" in capsys.readouterr().out
-    assert "猫\\_\\&\\_狗 & Smoothing lowers clean error & ERM" in Path("out/verdicts.tex").read_text()
-    pdf, svg = sorted(Path("out/figures").iterdir())
-    assert pdf.read_bytes().startswith(b"%PDF") and "猫" in svg.read_text() and "<image" not in svg.read_text()
+def test_a_sweep_prints_and_saves_a_verdict_for_each_cell(home, capsys):
+    grid = {"dataset": write_pictures(Path("猫_&_狗"), "ab", count=10), "label_smoothing": "0,0.2", "epochs": "1,9"}
+    assert study("--output", "out", "--csv", "out/verdicts.csv", **grid) == 2
+    assert study("--output", "out", **grid) == 0
+    errors = (
+        pd.read_csv("out/records.csv")
+        .query("metric == 'clean_error'")
+        .pivot_table("value", "epochs", "label_smoothing")
+    )
+    verdicts = pd.read_csv("out/verdicts.csv").set_index("epochs")
+    assert verdicts.effect.to_dict() == pytest.approx((errors[0.2] - errors[0]).to_dict())
+    assert "clean error, on 猫_&_狗, epochs 9\n  ERM  undecided" in capsys.readouterr().out
+    assert f"ERM & 0.2 & {100 * errors[0.2][9]:.1f} &" in Path("out/verdicts.tex").read_text()
+    pdf, svg, *others = sorted(Path("out/figures").iterdir())
+    assert pdf.read_bytes().startswith(b"%PDF") and "猫" in svg.read_text() and len(others) == 2
+    assert study("--output", "out", **grid | {"epochs": 1}) == 0 and len(list(Path("out/figures").iterdir())) == 2
 
 
 def test_a_folder_whose_name_is_not_text(home):

@@ -55,7 +55,7 @@ def is_gone(process):
 
 @pytest.mark.parametrize("kills", [3, pytest.param(10, marks=pytest.mark.system)])
 def test_kill_9_at_random_moments_loses_nothing(home, monkeypatch, kills):
-    grid = GRID | {"seeds": 1 + kills // 3, "checkpoint_seconds": 0.05}
+    grid = GRID | {"seeds": 1 + kills // 3, "checkpoint_seconds": 0.05, "track": 3}
     moments = random.Random(0)
     for _ in range(kills):
         before = set(home.glob("store/runs/*/*"))

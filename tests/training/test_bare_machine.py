@@ -14,7 +14,7 @@ import sys
 sys.modules.update(dict.fromkeys({ABSENT.split()}))  # importing one of these now fails
 
 import torch
-from helpers import augment, measure, models
+from helpers import augment, measure, models, study
 from helpers.data.dataset import Split
 from helpers.training.batches import Batches
 from helpers.training.loop import Schedule, Trainer
@@ -25,6 +25,7 @@ batches = Batches([split], augment.get("augmix"), batch_size=8, flip=True, seed=
 model = models.build("tiny", 3, 2)
 list(Trainer(model, batches, Objective(), Schedule(2)))
 measure.flatness(model, split.images, split.labels, only="trace", draws=4)
+study.profile.load("table1")
 """
 
 

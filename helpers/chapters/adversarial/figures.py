@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_value, heading
 from helpers.analysis.results import Results
 from helpers.chapters.adversarial import CLAIMS
 from helpers.report.drawing import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY, Drawing, legend_below
 from helpers.report.markup import Html, join, lines, note, table
-from helpers.report.numbers import as_value, heading
 from helpers.report.scale import provenance
 from helpers.report.side_by_side import for_each_dataset
 from helpers.study.measures import attacks, twins

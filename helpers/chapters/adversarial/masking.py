@@ -7,10 +7,10 @@ import numpy as np
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import Effect
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_change, number
 from helpers.analysis.results import GRID, Results
 from helpers.report.drawing import BLUE, GREY, RED, Drawing, legend_below, wrapped
 from helpers.report.markup import Html, join, lines, note, table, tag
-from helpers.report.numbers import as_change, number
 from helpers.report.scale import provenance
 from helpers.report.sentences import mean_over_smoothings
 from helpers.report.side_by_side import for_each_dataset

@@ -7,12 +7,12 @@ from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.correlation import FEWEST_RECIPES, across_runs, by_recipe
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_change
 from helpers.analysis.results import PAPER, Results
 from helpers.report import sentences
 from helpers.report.drawing import Drawing, colour_of, legend_below, markers_for
 from helpers.report.forest import Point, draw_forest, points_of
 from helpers.report.markup import Html, folded, join, note, table, tag, unbroken
-from helpers.report.numbers import as_change
 from helpers.report.scale import provenance
 from helpers.report.side_by_side import for_each_dataset
 from helpers.study.measures.errors import CORRUPTION_ERROR, DOMAIN_ERROR

@@ -6,6 +6,7 @@ from torch import nn
 
 from helpers import measure
 from helpers.analysis.claims import Claim
+from helpers.analysis.numbers import heading, number
 from helpers.analysis.results import Results
 from helpers.chapters.beyond.wines import trained, wines
 from helpers.common.draws import normal_like, seeded
@@ -13,7 +14,6 @@ from helpers.measure.translation import RADII, translate
 from helpers.report.drawing import BLUE, GREY, RED, Drawing
 from helpers.report.forest import draw_forest, points_of
 from helpers.report.markup import Html, folded, join, table
-from helpers.report.numbers import heading, number
 from helpers.report.side_by_side import judged
 from helpers.report.sliders import Demo, Slider
 from helpers.study import records

@@ -41,7 +41,7 @@ def flatness(on: Evidence) -> Finding:
     """The flatness chapter's two subjects share a place on the front page."""
     found = augmentation.sharpening(on)
     claim = SECTIONS["Flatness at matched confidence"][0]
-    matched = claim.pooled_effect(on.main)
+    matched = claim.effect(on.main, "erm")
     others = (smoothing.harm, smoothing.matched, harder.harm)
     return found._replace(
         detail=f"{found.detail} Smoothing barely changes the curvature on CIFAR-10, unless the networks are made "
@@ -57,7 +57,7 @@ def other_work(on: Evidence) -> Finding:
     shared = (augmentation.sharpening, augmentation.corruptions, augmentation.correlation, smoothing.masking)
     return Finding(
         "Much the same: flatness is a poor guide to robustness, and smoothing's gain under attack is fragile.",
-        "Like Andriushchenko and Mason-Williams, below, we find networks that are sharper and yet more robust. SAM "
+        "Like Andriushchenko and Mason-Williams, below, we find more robust networks that are no flatter. SAM "
         f"often sharpens by Mason-Williams's measures, but it lowers our trace by {size(sam)}. Unlike Fu, we needed a "
         "better search to undo smoothing's gain: images made for an ordinary network give an error of "
         f"{100 * twins:.0f} %, against PGD's {100 * own:.0f} %.",

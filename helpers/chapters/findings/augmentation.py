@@ -1,17 +1,18 @@
 """What the recorded study found of augmentation and flatness."""
 
+import numpy as np
+
 from helpers.analysis import paper
 from helpers.analysis.claims import Claim
-from helpers.analysis.correlation import across_runs
+from helpers.analysis.numbers import as_change, number
 from helpers.analysis.results import named
 from helpers.augment.simple import default_radius
 from helpers.chapters import SECTIONS
 from helpers.chapters.beyond.figures import TOLERANCE, mismatches, reach
 from helpers.chapters.findings import elsewhere
 from helpers.chapters.findings.evidence import Evidence, Finding, size
-from helpers.report.numbers import as_change, number
 from helpers.study.measures.coverage import COVERAGE
-from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, NOISE_ERROR, TRAIN
+from helpers.study.measures.errors import CLEAN, NOISE_ERROR, TRAIN
 from helpers.study.measures.flatness import ADAPTIVE_SHARPNESS, FLATNESS, LAMBDA_MAX, PAC_BAYES, SURFACE, TRACE
 
 
@@ -76,11 +77,10 @@ def sharpening(on: Evidence) -> Finding:
     augmix = on.answers[place]
     printed = claim.effect(named(paper.results("Table 1"), "cifar100"), "augmix")
     return Finding(
-        "Against the paper, augmentation does not flatten the minimum.",
+        "At equal steps, augmented networks fit less, and have more curvature.",
         f"AugMix raises the loss's total curvature, which is low at a flat minimum, by {size(augmix)}; the paper, on "
-        f"CIFAR-100, has a fall of {size(printed)}. Over the paper's five augmentations, three of its five "
-        "measures of flatness say sharper, and none flatter. In a more accurate network, augmented only at the end of "
-        "training, one measure says flatter.",
+        f"CIFAR-100, has a fall of {size(printed)}. But the curvature follows the training loss, and most of our "
+        "augmented networks had not fitted their images, so this does not test the paper's claim.",
         place,
         augmix.verdict == "fails" and other_measures(on).is_supported and elsewhere.flatness(on).is_supported,
     )
@@ -149,13 +149,16 @@ def cause(on: Evidence) -> Finding:
 
 
 def correlation(on: Evidence) -> Finding:
-    found = {metric: each for metric in FLATNESS if (each := across_runs(on.main, metric, CORRUPTION_ERROR))}
+    runs = on.main.records.pivot_table("value", ["seed", "augmentation", "label_smoothing"], "metric")
+    ranks = runs[["trace", "corruption_error", "train_error"]].groupby("seed").corr("spearman")
+    inverses = np.linalg.inv(ranks.to_numpy().reshape(-1, 3, 3))
+    partial = float(np.mean(-inverses[:, 0, 1] / np.sqrt(inverses[:, 0, 0] * inverses[:, 1, 1])))
     return Finding(
-        "No, and by the Hessian's trace they make more.",
-        "On the CIFAR-10 subset, its rank correlation with the corruption error is "
-        f"{number(found[TRACE].mean, decimals=2)}, where the paper expects a positive one.",
+        "These networks cannot say: both follow how closely each fits its images.",
+        "On the CIFAR-10 subset, given the training error, the trace's rank correlation with the corruption error is "
+        f"{number(partial, decimals=2)}. The correlations below do not allow for that.",
         "beyond#correlation",
-        found[TRACE].high < 0 and all(each.low < 0 for each in found.values()),
+        abs(partial) < 0.1,
     )
 
 

@@ -5,11 +5,11 @@ import math
 from helpers.analysis import paper
 from helpers.analysis.claims import Claim
 from helpers.analysis.effects import MARGINS
+from helpers.analysis.numbers import as_change, number
 from helpers.analysis.questions import fit, unfitted
 from helpers.analysis.results import named
 from helpers.chapters.findings.evidence import Evidence, Finding, size
 from helpers.report.markup import counted
-from helpers.report.numbers import as_change, number
 from helpers.study.measures.errors import CLEAN, CORRUPTION_ERROR, DOMAIN_ERROR, OTHER_ERROR
 from helpers.study.measures.flatness import FLATNESS, LPF, TRACE
 

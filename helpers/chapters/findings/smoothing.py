@@ -5,11 +5,11 @@ from operator import attrgetter
 from helpers.analysis import paper
 from helpers.analysis.claims import Claim, smoothed_erm
 from helpers.analysis.effects import MARGINS, Effect
+from helpers.analysis.numbers import as_change, number
 from helpers.analysis.results import named
 from helpers.chapters import SECTIONS
 from helpers.chapters.adversarial.masking import DISTANCE, PGD, WORST, shares
 from helpers.chapters.findings.evidence import Evidence, Finding, size
-from helpers.report.numbers import as_change, number
 from helpers.study.measures.attacks import AFTER_STEPS, AT_RADIUS, PGD_ERROR, WORST_ERROR
 from helpers.study.measures.twins import MARGIN, TEMPERED_LOSS
 
@@ -30,10 +30,10 @@ def harm(on: Evidence) -> Finding:
 
 def matched(on: Evidence) -> Finding:
     claim = SECTIONS["Flatness at matched confidence"][0]
-    change = claim.pooled_effect(on.main)
+    change = claim.effect(on.main, "erm")
     return Finding(
         "At the same confidence, a smoothed network is the sharper one.",
-        f"It has {size(change)} more curvature, over ERM and the five methods.",
+        f"For ERM, it has {size(change)} more curvature.",
         "flatness#flatness-at-matched-confidence",
         change.verdict == "fails",
     )

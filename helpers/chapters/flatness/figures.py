@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from helpers.analysis.claims import without_additions
+from helpers.analysis.numbers import number
 from helpers.analysis.results import Results
 from helpers.report.drawing import Drawing
 from helpers.report.maps import draw_surfaces
 from helpers.report.markup import Html, join, note, table, unbroken
-from helpers.report.numbers import number
 from helpers.report.scale import provenance
 from helpers.report.sentences import left_out
 from helpers.report.side_by_side import for_each_dataset, lead_and_folded

@@ -8,12 +8,12 @@ from matplotlib.patches import Circle
 
 from helpers.analysis.claims import without_additions
 from helpers.analysis.intervals import Interval
+from helpers.analysis.numbers import as_value, heading
 from helpers.analysis.results import SOURCES, Results
 from helpers.chapters.generalization import CLAIMS
 from helpers.report.drawing import Drawing, colour_of, legend_below, markers_for, wrapped
 from helpers.report.maps import corruption_errors, draw_corruptions
 from helpers.report.markup import Html, folded, join, table
-from helpers.report.numbers import as_value, heading
 from helpers.report.scale import provenance
 from helpers.report.sentences import left_out, listed
 from helpers.report.side_by_side import for_each_dataset, side_by_side, verdict_row

@@ -3,4 +3,4 @@
 Importing those files fills MEASURES.
 """
 
-from helpers.study.measures import attacks, balls, coverage, errors, flatness, translation, twins  # noqa: F401
+from helpers.study.measures import attacks, balls, coverage, errors, flatness, tracked, translation, twins  # noqa: F401

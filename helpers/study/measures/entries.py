@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,7 @@ class Trained:
     method: Method
     hard_label_twin: Callable[[], nn.Module] | None = None
     initial: Callable[[], nn.Module] | None = None  # the network as it was before training
+    snapshots: Callable[[], Iterable[tuple[int, nn.Module]]] | None = None  # and at the tracked steps
 
     @cached_property
     def batch_size(self) -> int:
@@ -65,6 +66,7 @@ class Measure:
     on_training_images: bool = False
     audits: bool = True  # it needs nothing but the model and the data
     version: int = 1  # raise it with any change that alters what the function returns
+    needs: Literal["", "twin", "snapshots"] = ""  # what must be trained for it, beside the run itself
 
     def __call__(self, function: Callable[..., Iterable[Reading]]) -> Callable[..., Iterable[Reading]]:
         MEASURES[self.name] = self

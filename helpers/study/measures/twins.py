@@ -3,6 +3,7 @@ and which are a failure of the attack."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,6 +25,9 @@ CONFIDENCE_IMAGES = 1000
 
 def _has_twin(run: Run) -> bool:
     return run.label_smoothing > 0 and 0 in run.settings.label_smoothing
+
+
+_TwinMeasure = partial(Measure, applies=_has_twin, audits=False, needs="twin")
 
 
 def _twin(on: Trained) -> nn.Module:
@@ -53,9 +57,7 @@ TEMPERED_LOSS = Metric("control/{norm}/pgd_loss", "{norm} PGD loss of the temper
 TEMPERED_ERROR = Metric("control/{norm}/pgd_error", "{norm} PGD error of the tempered twin", "%")
 
 
-@Measure(
-    "control", [TEMPERATURE, TEMPERED_LOSS, TEMPERED_ERROR], _both_attacks, _has_twin, _passes, audits=False, version=2
-)
+@_TwinMeasure("control", [TEMPERATURE, TEMPERED_LOSS, TEMPERED_ERROR], _both_attacks, passes=_passes, version=3)
 def control(on: Trained, *, images: int | None, attacks: list[dict]) -> Iterator[Reading]:
     twin = _tempered_twin(on)
     yield TEMPERATURE.read(twin.temperature, len(on.division.train_sample(CONFIDENCE_IMAGES)))
@@ -69,7 +71,7 @@ def control(on: Trained, *, images: int | None, attacks: list[dict]) -> Iterator
 TRANSFER_ERROR = Metric("transfer/{norm}/error", "error under the twin's {norm} PGD images", "%")
 
 
-@Measure("transfer", [TRANSFER_ERROR], _both_attacks, _has_twin, _passes, audits=False)
+@_TwinMeasure("transfer", [TRANSFER_ERROR], _both_attacks, passes=_passes, version=2)
 def transfer(on: Trained, *, images: int | None, attacks: list[dict]) -> Iterator[Reading]:
     """An attack that never sees the smoothed model's gradients."""
     twin = _twin(on)
@@ -82,7 +84,9 @@ def transfer(on: Trained, *, images: int | None, attacks: list[dict]) -> Iterato
 MATCHED = Metric("matched/{name}", "{name} of the tempered twin", scale="log")
 
 
-@Measure("matched_flatness", [MATCHED], flatness.options, _has_twin, flatness.passes, True, audits=False)
+@_TwinMeasure(
+    "matched_flatness", [MATCHED], flatness.options, passes=flatness.passes, on_training_images=True, version=2
+)
 def matched_flatness(on: Trained, **options: Any) -> Iterator[Reading]:
     for reading in flatness.flatness(replace(on, model=_tempered_twin(on)), **options):
         yield MATCHED.at(name=reading.metric.name).read(*reading.row[1:])
@@ -100,13 +104,13 @@ def _margins(model: nn.Module, image: Tensor, label: Tensor, change: Tensor, poi
     return (logits[:, label] - logits.index_fill(1, label, -torch.inf).amax(1)).tolist()
 
 
-@Measure(
+@_TwinMeasure(
     "lines",
     [MISSED, MARGIN],
     lambda settings, data: {"images": settings.attack_images, "attack": pgd_options("linf", settings, data)},
     applies=lambda run: _has_twin(run) and run.is_first_method,
     passes=lambda **options: 30 * GRADIENT,
-    audits=False,
+    version=2,
 )
 def lines(on: Trained, *, images: int | None, attack: dict, shown: int = 3, points: int = 21) -> Iterator[Reading]:
     """On the first images where PGD misses an error, the margin along three straight lines across the L∞ ball:

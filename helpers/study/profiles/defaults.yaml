@@ -1,5 +1,4 @@
 # Every setting, with the value that it has unless a profile or a parameter gives another.
-# Run keys rest on these values, so they stay as they are.
 
 # The grid: one run for each combination
 dataset: mnist5k            # names, folders or .npz files
@@ -16,9 +15,9 @@ source: auto                # where the data set is, if its name does not say
 image_size: auto            # resize every image to this square
 max_image_size: 64          # resize only larger images
 train_images: all
-flip: auto                  # auto mirrors colour images, and leaves grey ones alone
+flip: auto                  # auto mirrors the published photographs, and never digits or your own data
 
-# Training
+# Training. Any of these may be a list, and so may image_size, train_images and flip: each is then an axis of the grid.
 model: tiny                 # slim, lean, deep, wrn-40-2, resnet20.cifar10, resnet50.a1_in1k, ... or file.py:function
 epochs: 12
 steps: auto                 # in place of epochs
@@ -26,18 +25,20 @@ batch_size: 128             # for each source domain
 optimizer: sgd              # or adam
 learning_rate: 0.1
 weight_decay: 5e-4
+augmented_share: 0.5        # of each batch; under fgsm, the share that is attacked. jsd augments it all
 freeze_batch_norm: false
 validate_every: 300         # steps between checks on the source domains, when one is held out
 precision: auto             # float32 or bfloat16; measurements are always float32
 
 # Measurements
 measures: all               # or a list, such as [clean, flatness, linf]
+track: 0                    # at how many points of training to record the errors, the weight norm and the curvature
 test_images: 1000
-flatness_images: 100
+flatness_images: all        # training images. A few hard ones carry the curvature, so a small sample misleads
 flatness_draws: 40
 flatness_budget: 256        # of those images, how many get more than a forward pass; the hard ones are favoured
 flatness_estimators: converged   # paper: 20 power steps and 10 probes
-surface_images: 1000        # and at most flatness_images
+surface_images: 100         # and at most flatness_images
 surface_points: 9
 corruption_images: 100
 corruption_source: auto     # official downloads the archive; auto uses it if present; or regenerated

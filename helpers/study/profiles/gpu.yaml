@@ -5,7 +5,7 @@ augmentations: [erm, augmix]
 model: wrn-40-2
 epochs: 100
 test_images: all
-flatness_images: 10000
+surface_images: 1000
 surface_points: 15
 corruption_images: all
 attack_images: 1000

@@ -5,8 +5,8 @@ max_image_size: auto
 model: wrn-40-2
 epochs: 400
 test_images: all
-flatness_images: 4096
 flatness_draws: 100
+surface_images: 1000
 surface_points: 21
 corruption_images: all
 corruption_source: official

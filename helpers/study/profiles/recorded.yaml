@@ -8,6 +8,7 @@ precision: float32          # so that seeds from any processor can be compared
 test_images: all
 flatness_images: 4000
 flatness_draws: 20
+surface_images: 1000
 corruption_images: 1000
 corruption_source: regenerated
 attack_images: 400

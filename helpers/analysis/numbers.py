@@ -1,9 +1,8 @@
-"""How numbers, intervals and verdicts are written."""
+"""How numbers and intervals are written."""
 
 import math
 
 from helpers.analysis.intervals import Interval
-from helpers.report.markup import Html, tag
 
 
 def decimals_for(size: float, percent: bool) -> int:
@@ -42,10 +41,6 @@ def as_change(interval: Interval, percent: bool) -> str:
         return "" if interval.obstacle else "a run is missing"
     low, mean, high = _parts(interval, percent, "+", interval.low, interval.mean, interval.high)
     return mean if math.isnan(interval.half) else f"{mean} [{low}, {high}]"
-
-
-def badge(verdict: str) -> Html:
-    return tag("span", verdict, class_=f"verdict {verdict.replace(' ', '-')}")
 
 
 def heading(label: str, percent: bool = False) -> str:

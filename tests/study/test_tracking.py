@@ -1,0 +1,32 @@
+import pytest
+import torch
+
+from helpers import measure, plots, study
+from helpers.study.store import Store
+from tests.support import ONE_RUN
+
+
+def run(**settings):
+    sizes = {"augmentations": "augmix", "epochs": 5, "flatness_images": "all", "flatness_budget": 32}
+    return study.run("smoke", **ONE_RUN | sizes | settings)
+
+
+def test_tracking_changes_no_weight_and_ends_at_the_trained_network(home, monkeypatch, tmp_path):
+    plain = run()
+    weights = study.load_model(plain.run[0]).state_dict()
+    afterwards = run(track=3)
+    monkeypatch.setenv("ROBUSTBOOK_HOME", str(tmp_path / "other"))
+    at_once = run(track=3)
+    model = study.load_model(plain.run[0])
+    assert at_once.equals(afterwards) and all(map(torch.equal, weights.values(), model.state_dict().values()))
+    found = at_once.set_index("metric").value
+    assert [name for name in found.index if "weight_norm" in name] == [f"tracked/weight_norm/{n}" for n in (14, 27, 40)]
+    norm = torch.nn.utils.get_total_norm(model.parameters()).item()
+    assert (found["tracked/clean_loss/40"], found["tracked/weight_norm/40"]) == pytest.approx((found.clean_loss, norm))
+    images = study.archive.division_of(plain.run[0]).sources[0]
+    exact = measure.flatness(model, images.images, images.labels, only=["trace"]).trace
+    assert found["tracked/trace/40"] == pytest.approx(exact, rel=0.5)
+    assert found["tracked/train_loss/14"] > found["tracked/train_loss/40"]
+    assert not list(Store().folder.rglob("snapshot*")) and not list(Store().folder.rglob("checkpoint*"))
+    (line,) = plots.tracked(at_once, "weight_norm").panels[0].figure.axes[0].lines
+    assert line.get_xydata()[-1].tolist() == pytest.approx([40, norm])
