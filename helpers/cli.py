@@ -139,7 +139,7 @@ def _run(options: argparse.Namespace) -> int:
     if options.command == "study":
         return _study(options)
     if options.command == "build":
-        from helpers.site.build import build
+        from helpers.book.build import build
 
         if options.recorded and options.records:
             _parser().error("--recorded shows the recorded study alone, so it cannot take --records")

@@ -9,9 +9,9 @@ import pandas as pd
 from helpers import analysis, plots
 from helpers.analysis.numbers import heading
 from helpers.analysis.runs import cells, in_words
-from helpers.analysis.tables import UNRANKED
+from helpers.analysis.tables import UNRANKED, samples, span
 from helpers.common import outputs
-from helpers.report import latex
+from helpers.plots import latex
 from helpers.study import csv_file
 from helpers.study.measures.entries import metric_named
 from helpers.study.measures.tracked import TRACKED
@@ -80,27 +80,12 @@ def as_text(records: pd.DataFrame, verdicts: pd.DataFrame) -> str:
     return "\n".join(lines)
 
 
-def _span(numbers: pd.Series) -> str:
-    return " to ".join(f"{end:,}" for end in sorted({numbers.min(), numbers.max()}))
-
-
-def _samples(records: pd.DataFrame, metrics: tuple[str, ...]) -> str:
-    """How many images each metric used, and what its note says, such as an attack's radius."""
-    groups: dict[str, list[str]] = {}
-    for name in metrics:
-        if len(runs := analysis.values(records, name).dropna(subset="value").query("samples > 1")):
-            notes = "; ".join(note for note in runs.note.unique() if note)
-            groups.setdefault(f"{_span(runs.samples)} images" + f" ({notes})" * bool(notes), []).append(name)
-    labels = {sample: ", ".join(metric_named(name).label for name in names) for sample, names in groups.items()}
-    return " ".join(f"{heading(names)}: {sample}." for sample, names in labels.items())
-
-
 def _latex(records: pd.DataFrame, verdicts: pd.DataFrame) -> Iterator[str]:
     for cell, runs in cells(records):
-        seeds = _span(runs.groupby(["method", "label_smoothing"]).seed.nunique())
+        seeds = span(runs.groupby(["method", "label_smoothing"]).seed.nunique())
         spread = "One seed, so no intervals." if seeds == "1" else f"Means of {seeds} seeds ± half their 95 % interval."
         for title, metrics, table in _tables(runs):
-            caption = f"{title} on {in_words(cell)}. {spread} {_samples(runs, metrics)}"
+            caption = f"{title} on {in_words(cell)}. {spread} {samples(runs, metrics)}"
             few = f" {_FEW}" * bool(table.map(lambda text: UNRANKED in text).any(axis=None))
             yield latex.table(_flat(table).drop(columns="Data"), caption + few)
     for (cell, cause), rows in verdicts.groupby(["cell", "cause"], sort=False):

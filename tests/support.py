@@ -13,7 +13,6 @@ import torch
 from PIL import Image
 
 from helpers import augment
-from helpers.analysis.results import by_dataset
 from helpers.data import catalogue
 from helpers.study import records
 from helpers.training.batches import Batches
@@ -136,7 +135,7 @@ def results(cells, metric="corruption_error", **columns):
         for method, smoothing in [key if isinstance(key, tuple) else (key, 0)]
         for seed, value in enumerate(values)
     ]
-    return by_dataset(records.table(rows))[0]
+    return records.table(rows)
 
 
 def visible(page):

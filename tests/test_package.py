@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import ROOT
 
-LAYERS = "common theory data augment models training measure study analysis report audit chapters site".split()  # noqa: SIM905
+LAYERS = "common theory data augment models training measure study analysis plots audit book".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -19,7 +19,9 @@ def test_a_folder_imports_only_from_those_above_it(layer):
     assert imported and not imported & set(LAYERS[LAYERS.index(layer) + 1 :])
 
 
-@pytest.mark.parametrize("layer", ["theory", "data", "augment", "measure", "study", "analysis", "audit"])
+@pytest.mark.parametrize(
+    "layer", ["theory", "data", "augment", "measure", "study", "analysis", "plots", "export", "audit"]
+)
 def test_every_public_function_has_an_example_that_works_when_pasted(home, layer):
     package = importlib.import_module(f"helpers.{layer}")
     for function in filter(callable, (getattr(package, name) for name in package.__all__ if name != "audit")):

@@ -185,6 +185,6 @@ def compare_each(records: pd.DataFrame, metric: str, *, statistic: str = "mean",
         raise unknown("column", varied, map(str, runs.columns))
     value = methods.recorded(value).name if varied == "augmentation" else value
     rows = [place | _effect(sides, {varied}, statistic).as_row() for place, sides in _each(runs, varied, value)]
-    usual = ["dataset", "cell", "augmentation", "method", "label_smoothing", *Effect.ROW]
+    usual = [*[WHOSE] * (WHOSE in runs), "dataset", "cell", "augmentation", "method", "label_smoothing", *Effect.ROW]
     found = pd.DataFrame(rows)
     return found.reindex(columns=[*found.columns.difference(usual, sort=False), *usual])

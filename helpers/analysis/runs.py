@@ -27,6 +27,19 @@ def checked(records: pd.DataFrame) -> pd.DataFrame:
     return records
 
 
+def together(**owners: pd.DataFrame) -> pd.DataFrame:
+    """Several sets of records as one table, whose column `whose` holds each keyword. Comparisons never cross owners.
+
+    >>> from helpers import analysis, study
+    >>> analysis.together(recorded=study.recorded(), paper=analysis.paper_records()).whose.unique().tolist()
+    ['recorded', 'paper']
+    """
+    for name, records in owners.items():
+        if len(checked(records)) and "status" in records and (records.status == "failed").all():
+            raise InputError(f"None of the runs in `{name}` has a result. The first: {records.reason.iloc[0]}")
+    return table(pd.concat([checked(rows).assign(**{WHOSE: name}) for name, rows in owners.items()], ignore_index=True))
+
+
 def values(records: pd.DataFrame, metric: str) -> pd.DataFrame:
     """A row for each run, with its settings and its `value` of the metric, which is NaN if the run lacks one.
 

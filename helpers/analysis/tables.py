@@ -1,10 +1,12 @@
 """Absolute values, with a row for each method."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from helpers.analysis.intervals import Interval
 from helpers.analysis.numbers import as_value, heading
-from helpers.analysis.runs import cells, in_words, values
+from helpers.analysis.runs import WHOSE, cells, in_words, values
 from helpers.study.measures.entries import metric_named
 from helpers.study.measures.flatness import TOO_FEW
 
@@ -27,6 +29,27 @@ def table(records: pd.DataFrame, *metrics: str) -> pd.DataFrame:
                 if own.value.notna().any() or (runs.value.notna().any() and (own.status != "ok").any()):
                     seeds = own.value.groupby(own.seed).agg(lambda domains: domains.mean(skipna=False))
                     text = as_value(Interval.of(seeds), metric.percent) + UNRANKED * any(TOO_FEW in n for n in own.note)
-                    found.setdefault((in_words(cell), *recipe), {})[heading(metric.label, metric.percent)] = text
-    index = pd.MultiIndex.from_tuples(list(found), names=["Data", "Method", "Smoothing"])
+                    found.setdefault((cell.get(WHOSE), in_words(cell), *recipe), {})[
+                        heading(metric.label, metric.percent)
+                    ] = text
+    index = pd.MultiIndex.from_tuples(list(found), names=["Whose", "Data", "Method", "Smoothing"])
+    index = index if WHOSE in records else index.droplevel("Whose")
     return pd.DataFrame(list(found.values()), index).fillna("")
+
+
+def span(numbers: pd.Series) -> str:
+    return " to ".join(f"{end:,}" for end in sorted({numbers.min(), numbers.max()}))
+
+
+def samples(records: pd.DataFrame, metrics: Sequence[str]) -> str:
+    """How many images each metric used, and what its notes say, such as an attack's radius."""
+    groups: dict[str, list[str]] = {}
+    for metric in map(metric_named, metrics):
+        rows = pd.concat(part.select(records) for part in (metric, *metric.mean_of))
+        if len(rows := rows[rows.samples.fillna(0) > 1]):
+            notes = "; ".join(note for note in rows.note.unique() if note)
+            sample = f"{span(rows.samples)} images" + f" ({notes})" * bool(notes)
+            groups.setdefault(sample, []).append(metric.label.partition(" {")[0])
+    if len(groups) == 1:
+        return f"Measured on {next(iter(groups))}."
+    return " ".join(f"{heading(', '.join(labels))}: {sample}." for sample, labels in groups.items())

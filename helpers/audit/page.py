@@ -12,9 +12,9 @@ from helpers.audit.findings import Findings, as_radius, as_text
 from helpers.common import outputs
 from helpers.data.corruptions import CORRUPTIONS
 from helpers.measure.cascade import masking_verdict
-from helpers.report.drawing import PALETTE, Drawing, legend_below, wrapped
-from helpers.report.maps import corruption_errors, draw_corruptions, draw_surfaces
-from helpers.report.markup import TABLE_SCRIPT, Html, join, lines, note, table, tag, unbroken
+from helpers.plots.drawing import PALETTE, Drawing, legend_below, wrapped
+from helpers.plots.maps import corruption_errors, draw_corruptions, draw_surfaces
+from helpers.plots.markup import TABLE_SCRIPT, Html, join, lines, note, table, tag, unbroken
 from helpers.study import csv_file
 from helpers.study.measures.attacks import AT_RADIUS, MEDIAN_DISTANCE
 from helpers.study.measures.errors import CORRUPTION_ERROR

@@ -7,7 +7,7 @@ import pandas as pd
 
 from helpers.analysis.numbers import heading
 from helpers.audit.findings import SUBJECTS, TOO_FEW, Findings, as_radius, as_text, subject_of
-from helpers.report import latex
+from helpers.plots import latex
 from helpers.study.measures.errors import CLEAN
 from helpers.study.metrics import NORMS, Metric
 

@@ -7,15 +7,15 @@ import pandas as pd
 from helpers.analysis import paper
 from helpers.analysis.effects import MARGINS, unit_of
 from helpers.analysis.runs import WHOSE
-from helpers.report.drawing import GREY, Drawing, colour_of, legend_below, wrapped
+from helpers.plots.drawing import GREY, Drawing, colour_of, legend_below, wrapped
+from helpers.plots.notes import OWNERS, about
 from helpers.study.measures.entries import metric_named
 
-_OWNERS = {"yours": "Yours", "recorded": "Recorded", "paper": "The paper"}
 _MARKS = {"recorded": "s", "paper": "D"}
 
 
 def _name(row: pd.Series) -> str:
-    return ": ".join(filter(None, [_OWNERS.get(row[WHOSE], row[WHOSE]), row.cell]))
+    return ": ".join(filter(None, [OWNERS.get(row[WHOSE], row[WHOSE]), row.cell]))
 
 
 def _nearest(others: pd.DataFrame, dataset: str) -> pd.DataFrame:
@@ -58,27 +58,32 @@ def _panel(drawing: Drawing, lead: pd.DataFrame, marks: list[pd.DataFrame], titl
         legend_below(axes, keys, ncols=1 if drawing.across > 1 else math.ceil(len(keys) / 3) or 1)
 
 
-def forest(effects: pd.DataFrame, caption: str = "") -> Drawing:
+def forest(effects: pd.DataFrame, caption: str = "", records: pd.DataFrame | None = None) -> Drawing:
     """The table of `analysis.compare_each`, or several joined, with a panel for each metric and cell.
 
-    If it has a column `whose`, the first owner's rows get the intervals, and the others' are marks beside them.
+    With a column `whose`, each owner's panels come in turn, and show the later owners' changes as marks. The paper's
+    are marks alone. With the `records`, it also says what was trained, and offers the rows.
 
     >>> from helpers import analysis, plots, study
     >>> effects = analysis.compare_each(study.recorded().query("dataset == 'pacs'"), "domain_error", augmentation="erm")
     >>> len(plots.forest(effects).panels)
     1
     """
-    if effects.empty:
-        return Drawing().captioned("These records have nothing to compare here.")
     effects = effects if WHOSE in effects else effects.assign(**{WHOSE: ""})
-    is_lead = effects[WHOSE] == effects[WHOSE].iloc[0]
-    panels = effects[is_lead].groupby(["metric", "cell"], sort=False)
+    owners = list(effects[WHOSE].unique())
+    ours = effects[effects[WHOSE] != "paper"].sort_values(WHOSE, key=lambda each: each.map(owners.index), kind="stable")
+    if ours.empty:
+        return Drawing().captioned("These records have nothing to compare here.")
+    panels = ours.groupby([WHOSE, "metric", "cell"], sort=False)
     drawing = Drawing(across=min(2, len(panels)))
-    for (metric, _), lead in panels:
-        others = effects[~is_lead & (effects.metric == metric)].groupby(WHOSE, sort=False)
-        marks = [_nearest(rows, lead.dataset.iloc[0]) for _, rows in others]
+    for (owner, metric, _), lead in panels:
+        later = effects[effects[WHOSE].isin(owners[owners.index(owner) + 1 :]) & (effects.metric == metric)]
+        marks = [_nearest(rows, lead.dataset.iloc[0]) for _, rows in later.groupby(WHOSE, sort=False)]
         _panel(drawing, lead, marks, wrapped(_name(lead.iloc[0]), 38 if drawing.across == 1 else 26))
-    seeds = " to ".join(map(str, sorted({effects[is_lead].seeds.min(), effects[is_lead].seeds.max()})))
-    bars = "One seed gives no interval." if seeds == "1" else f"Bars are 95 % intervals over {seeds} seeds."
-    reasons = (f"Untestable: {why}." for why in effects[is_lead & (effects.verdict == "untestable")].why.unique())
-    return drawing.captioned(" ".join([caption, bars, *reasons]).strip())
+    bars = "Bars are 95 % intervals over seeds." if ours.low.notna().any() else ""
+    reasons = (f"Where there is no verdict: {why}." for why in ours.why.unique() if why)
+    drawing.captioned(" ".join([caption, bars, *reasons]).strip())
+    if records is not None:
+        shown = records[records.dataset.isin(ours.dataset)]
+        drawing.noted(about(shown, *ours.metric.unique()))
+    return drawing

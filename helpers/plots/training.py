@@ -5,7 +5,7 @@ import pandas as pd
 from helpers.analysis.numbers import heading
 from helpers.analysis.runs import cells, checked, in_words
 from helpers.common.checks import InputError, unknown
-from helpers.report.drawing import Drawing, legend_below, method_colours, wrapped
+from helpers.plots.drawing import Drawing, legend_below, method_colours, wrapped
 from helpers.study.measures.entries import metric_named
 from helpers.study.measures.tracked import TRACKED
 from helpers.study.records import table

@@ -1,7 +1,8 @@
 """What is already known: the recorded study, and every run in the store."""
 
 import functools
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from helpers.common.plugins import Plugin
 from helpers.data import catalogue, loading
 from helpers.data.domains import Division, divide
 from helpers.study import csv_file, datasets, records
+from helpers.study.settings import as_list
 from helpers.study.store import Store
 
 RECORDED = Path(__file__).with_name("recorded.csv.gz")
@@ -35,6 +37,17 @@ def recorded() -> pd.DataFrame:
     10
     """
     return _recorded().copy()
+
+
+def read(files: str | Path | Sequence[str | Path]) -> pd.DataFrame:
+    """The records in one CSV file or several, checked, and as spreadsheets save them too.
+
+    >>> from helpers import study
+    >>> found = study.run("smoke", augmentations="erm", label_smoothing=0, seeds=1, measures="clean", csv="mine.csv")
+    >>> study.read("mine.csv").equals(found)
+    True
+    """
+    return csv_file.read([files] if isinstance(files, str | Path) and os.path.isfile(files) else as_list(files))  # noqa: PTH113
 
 
 def _published_names() -> dict[str, str]:

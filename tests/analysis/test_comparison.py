@@ -21,7 +21,7 @@ def compare(records, metric="corruption_error", **columns):
 
 
 def test_it_is_the_paired_t_interval_whatever_the_order_of_the_rows():
-    records = results({"erm": ERM, "cutout@2": CUTOUT, ("erm", 0.1): CUTOUT}).records.sample(frac=1, random_state=0)
+    records = results({"erm": ERM, "cutout@2": CUTOUT, ("erm", 0.1): CUTOUT}).sample(frac=1, random_state=0)
     expected = stats.ttest_rel(CUTOUT, ERM).confidence_interval()
     by_method = compare(records, augmentation=("ERM", "cutout@2.0"))
     by_smoothing = analysis.compare(records, "corruption_error", label_smoothing=(0, 0.1))
@@ -31,12 +31,12 @@ def test_it_is_the_paired_t_interval_whatever_the_order_of_the_rows():
 
 
 def test_a_seed_that_one_side_never_ran_is_left_out_but_a_failure_is_not():
-    assert compare(results({"erm": ERM, "cutout": CUTOUT[:2]}).records).effect == pytest.approx(-0.025)
-    assert math.isnan(compare(results({"erm": ERM, "cutout": [0.1, None, 0.1]}).records).effect)
+    assert compare(results({"erm": ERM, "cutout": CUTOUT[:2]})).effect == pytest.approx(-0.025)
+    assert math.isnan(compare(results({"erm": ERM, "cutout": [0.1, None, 0.1]})).effect)
 
 
 def held_out(**domains):
-    return pd.concat(results(cells, f"domain_error/{name}", held_out=name).records for name, cells in domains.items())
+    return pd.concat(results(cells, f"domain_error/{name}", held_out=name) for name, cells in domains.items())
 
 
 def test_only_runs_that_held_out_the_same_domains_are_compared():
@@ -50,9 +50,7 @@ def test_only_runs_that_held_out_the_same_domains_are_compared():
 
 
 def test_any_column_can_choose_rows_or_be_compared():
-    records = pd.concat(
-        results({"erm": errors, "cutout": ERM}, epochs=n).records for n, errors in ((1, ERM), (2, CUTOUT))
-    )
+    records = pd.concat(results({"erm": errors, "cutout": ERM}, epochs=n) for n, errors in ((1, ERM), (2, CUTOUT)))
     assert compare(records, epochs=1).effect == 0
     assert analysis.compare(records, "corruption_error", epochs=(1, 2)).verdict == "holds"
     with pytest.raises(ValueError, match="choose with epochs="):
@@ -65,8 +63,8 @@ def test_any_column_can_choose_rows_or_be_compared():
 )
 def test_sides_that_differ_in_a_setting_are_refused_until_it_is_named(column, one, other):
     first, second = (
-        results({"erm": ERM}, **{column: one}).records,
-        results({"cutout": CUTOUT}, **{column: other}).records,
+        results({"erm": ERM}, **{column: one}),
+        results({"cutout": CUTOUT}, **{column: other}),
     )
     with pytest.raises(ValueError, match=f"differ in {column}"):
         compare(pd.concat([first, second]))
@@ -77,8 +75,8 @@ def test_sides_that_differ_in_a_setting_are_refused_until_it_is_named(column, on
 
 def test_epochs_are_not_steps_and_seeds_do_not_mix_settings():
     with pytest.raises(ValueError, match="differ in epochs"):
-        compare(pd.concat([results({"erm": ERM}, epochs=2).records, results({"cutout": ERM}, steps=9).records]))
-    records = results({"erm": ERM, "cutout": CUTOUT}).records
+        compare(pd.concat([results({"erm": ERM}, epochs=2), results({"cutout": ERM}, steps=9)]))
+    records = results({"erm": ERM, "cutout": CUTOUT})
     with pytest.raises(ValueError, match="choose with learning_rate="):
         compare(records.assign(learning_rate=records.seed / 10))
     assert compare(records.assign(precision=np.where(records.seed, "float32", "bfloat16"))).verdict == "holds"
@@ -86,7 +84,7 @@ def test_epochs_are_not_steps_and_seeds_do_not_mix_settings():
 
 def test_a_users_own_column_is_an_axis():
     cells = {"cold": {"erm": ERM, "cutout": CUTOUT}, "warm": {"erm": CUTOUT, "cutout": ERM}}
-    records = pd.concat(results(cell).records.assign(start=name) for name, cell in cells.items())
+    records = pd.concat(results(cell).assign(start=name) for name, cell in cells.items())
     with pytest.raises(ValueError, match="choose with start="):
         compare(records)
     assert compare(records, start="warm").verdict == "fails"
@@ -97,7 +95,7 @@ def test_a_users_own_column_is_an_axis():
 
 def test_every_cell_of_a_sweep_gets_its_own_verdict():
     cells = {0: {"erm": ERM, "cutout": CUTOUT, "nocrop": CUTOUT}, 0.005: {"erm": CUTOUT, "cutout": ERM}}
-    records = pd.concat(results(cell, weight_decay=decay).records for decay, cell in cells.items())
+    records = pd.concat(results(cell, weight_decay=decay) for decay, cell in cells.items())
     found = analysis.verdicts(records).set_index(["weight_decay", "method"]).verdict.to_dict()
     assert found == {(0, "cutout"): "holds", (0, "nocrop"): "fails", (0.005, "cutout"): "fails"}
     assert analysis.table(records, "corruption_error").iloc[:, 0].str[:4].tolist() == ["50.0", *["47.7"] * 3, "50.0"]
@@ -105,7 +103,7 @@ def test_every_cell_of_a_sweep_gets_its_own_verdict():
 
 def test_the_median_has_the_sign_tests_interval_and_ignores_an_outlier():
     changes = np.array([-0.05, -0.01, 0.6, -0.03, -0.02, -0.04, -0.06, -0.07, -0.08])
-    records = results({"erm": [0.3] * 9, "cutout": 0.3 + changes}).records
+    records = results({"erm": [0.3] * 9, "cutout": 0.3 + changes})
     found = compare(records, statistic="median")
     assert (found.low, found.effect, found.high) == pytest.approx((-0.07, -0.04, -0.01))  # P(X ≤ 1) is 10/512
     assert found.verdict == "holds" != compare(records).verdict
@@ -113,21 +111,21 @@ def test_the_median_has_the_sign_tests_interval_and_ignores_an_outlier():
 
 
 def test_a_set_is_averaged_within_each_seed():
-    records = results({"erm": [1, 1, 1], "cutout": [2, 4, 1], "mixup": [8, 4, 9]}, "trace").records
+    records = results({"erm": [1, 1, 1], "cutout": [2, 4, 1], "mixup": [8, 4, 9]}, "trace")
     assert compare(records, "trace", augmentation=("erm", {"cutout", "mixup"})).changes.tolist() == pytest.approx(
         [3, 3, 2]
     )
 
 
 def test_a_comparison_prints_in_points_and_too_few_images_give_no_verdict():
-    assert "−2.3 [−3.8, −0.9] points" in str(compare(results({"erm": ERM, "cutout": CUTOUT}).records))
-    records = results({"erm": ERM, "cutout": CUTOUT}, "trace", samples=10, note=TOO_FEW).records
+    assert "−2.3 [−3.8, −0.9] points" in str(compare(results({"erm": ERM, "cutout": CUTOUT})))
+    records = results({"erm": ERM, "cutout": CUTOUT}, "trace", samples=10, note=TOO_FEW)
     assert "untestable (a few of the 10 images" in repr(compare(records, "trace"))
     assert set(analysis.verdicts(records).verdict) == {"untestable"}
 
 
 def test_faulty_records_are_refused_by_name():
-    records = results({"erm": ERM, "cutout": CUTOUT}).records
+    records = results({"erm": ERM, "cutout": CUTOUT})
     for faulty, message in [
         (records.drop(columns="value"), "lack the column.* value"),
         (records.assign(seed=records.seed.where(records.index != 4)), "Row 4 .* no seed"),
@@ -149,7 +147,7 @@ def test_faulty_records_are_refused_by_name():
     ],
 )
 def test_an_unclear_comparison_says_what_it_needs(options, message):
-    records = pd.concat(results({"erm": ERM, "cutout": CUTOUT}, dataset=name).records for name in "de")
+    records = pd.concat(results({"erm": ERM, "cutout": CUTOUT}, dataset=name) for name in "de")
     with pytest.raises(ValueError, match=message):
         compare(records, **options)
 

@@ -4,12 +4,12 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.analysis.results import by_dataset
+from helpers.chapters.beyond import causes
 from scipy import stats
 
 from helpers.analysis import paper
 from helpers.analysis.correlation import across_runs, rank_correlation
-from helpers.analysis.results import by_dataset
-from helpers.chapters.beyond import causes
 from helpers.study.metrics import Metric
 from tests.support import results
 

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
-
 from helpers.analysis.results import by_dataset
 from helpers.chapters import notebook, scoreboard
+
 from helpers.study import archive, csv_file, plan, profile, records
 from helpers.study.metrics import Row
 from helpers.study.store import Result, Store

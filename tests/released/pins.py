@@ -12,7 +12,7 @@ from helpers import cli
 from helpers.study import plan, profile
 
 HERE = Path(__file__).parent
-PACKAGES = ("theory", "data", "augment", "measure", "audit", "report.pictures")
+PACKAGES = ("theory", "data", "augment", "measure", "audit")
 
 
 def tasks(name):

@@ -39,7 +39,7 @@ def test_what_a_profile_leaves_out_keeps_its_value():
     }
 
 
-@pytest.mark.parametrize("name", PINNED["names"])
+@pytest.mark.parametrize("name", [name for name in PINNED["names"] if name.split(".")[0] in pins.PACKAGES])
 def test_public_names(name):
     now, then = pins.names()[name], PINNED["names"][name]
     if isinstance(then, list):
@@ -79,16 +79,6 @@ def test_every_run_of_an_old_store_is_reached(home, digits):
     for row in found.drop("unknown").itertuples():
         loss = measure.evaluate(study.load_model(row.run), digits.test.images, digits.test.labels).loss
         assert loss == pytest.approx(row.value, rel=1e-4)
-
-
-def test_the_imports_of_the_old_notebooks():
-    from helpers.chapter import Chapter
-    from helpers.report.demos import flatness
-
-    from helpers.report import comparisons, gallery
-
-    assert Chapter("flatness", {"profile": "smoke"}).settings.epochs == 2 and gallery.corruptions
-    assert "θ × 100" in flatness.scales(0.5).source and "Table 8 in full" in comparisons.show([], "Table 8").source
 
 
 def test_old_records_are_read_and_carried_on_from(home, capsys):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from helpers.chapters import CHAPTERS
 from playwright.sync_api import expect, sync_playwright
 
 from helpers import audit, models
-from helpers.chapters import CHAPTERS
 from helpers.cli import main
 from tests.support import ROOT, dead_links, trained
 

@@ -77,7 +77,7 @@ def test_an_installed_package_builds_the_book(tmp_path, route):
     shutil.rmtree(source)
     outside = {"cwd": tmp_path, "env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}}
     assert str(packages) in run(
-        environment / "bin" / "python", "-c", "from helpers.site.build import sources; print(sources())", **outside
+        environment / "bin" / "python", "-c", "from helpers.book.build import sources; print(sources())", **outside
     )
     # Both routes end in a wheel, so one chapter is enough for the second.
     options = ["--recorded", "--chapter", "adversarial"] if route == "git" else settings(label_smoothing="0,0.1")

@@ -110,13 +110,7 @@ def all_metrics() -> list[Metric]:
 
 def metric_named(name: str) -> Metric:
     """A name that no measure declares is a user's own metric."""
+    if "{" in name:  # a pattern, for all the values of its fields
+        return Metric(name, name.partition("/{")[0])
     declared = (metric.at(**fields) for metric in all_metrics() if (fields := metric.fields_in(name)) is not None)
     return next(declared, Metric(name, name))
-
-
-def siblings(metric: Metric) -> list[Metric]:
-    """The metrics of the measure that gives this one."""
-    own = (
-        each.metrics for each in MEASURES.values() if any(m.fields_in(metric.name) is not None for m in each.metrics)
-    )
-    return list(next(own, [metric]))

@@ -1,1 +1,0 @@
-"""Tables, figures and sliders for any records. It knows no chapter, and never trains."""

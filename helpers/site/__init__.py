@@ -1,1 +1,0 @@
-"""`robustbook build`: the study, then papermill, then Jupyter Book."""

@@ -1,0 +1,129 @@
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import psutil
+import pytest
+from helpers.chapters import CHAPTERS
+from helpers.chapters.notebook import notebook_parameters
+
+from helpers.book import build, notebooks, publishing
+from helpers.cli import main
+from helpers.study.stopping import Signals
+from tests.support import ROOT, dead_links, wait_for, write_pictures
+
+
+def papermill(chapter, **parameters):
+    options = [part for name, value in ({"profile": "smoke"} | parameters).items() for part in ("-p", name, str(value))]
+    command = [sys.executable, "-m", "papermill", ROOT / "notebooks" / f"{chapter}.ipynb", "out.ipynb", *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_papermill_runs_each_notebook_with_parameters(home, chapter):
+    grid = {"augmentations": "erm,ball", "label_smoothing": "[0,0.2]", "epochs": 1, "seeds": 1, "device": "cpu"}
+    done = papermill(chapter, dataset=write_pictures(Path("my 数据"), ["a", "b"]), gamma=0.37, epsilon=0.13, **grid)
+    assert done.returncode == 0, done.stderr
+    outputs = [output for cell in nbformat.read("out.ipynb", 4).cells for output in cell.get("outputs", ())]
+    page = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    assert ("<output>0.13" if chapter == "adversarial" else "<output>0.37") in page
+    assert not [output for output in outputs if output.get("name") == "stderr"]
+    if CHAPTERS[chapter].MEASURES:
+        assert "my 数据: model tiny, 1 epoch" in page and "4 to train" in done.stderr
+
+
+@pytest.mark.system
+def test_plain_papermill_refuses_a_misspelt_parameter(home):
+    done = papermill("flatness", epohcs=1)
+    assert done.returncode and "did you mean 'epochs'" in done.stderr.strip().splitlines()[-1]
+    assert not (home / "store").exists()
+
+
+def parameters(*history):
+    namespace = {"In": history}
+    for cell in history:
+        with contextlib.suppress(SyntaxError):
+            exec(cell, namespace)
+    return notebook_parameters(namespace)
+
+
+def test_a_corrected_parameters_cell_replaces_the_one_before():
+    cells = ["# Parameters: doc\nepohcs = 1", "x = 3", "(", "# Parameters: doc\nepochs = 1\nseeds = None"]
+    assert parameters(*cells, "# Parameters\ngamma = 2\n") == {"epochs": 1, "gamma": 2}
+
+
+def test_parameters_count_whatever_their_cell_begins_with():
+    expected = {"profile": "smoke", "epohcs": 1, "model": "lean"}
+    assert parameters("\n# mine\nprofile = 'smoke'\nepohcs = 1", "x = 1\nmodel = 'lean'") == expected
+    assert notebook_parameters({"epochs": 2, "x": 1}) == {"epochs": 2}
+
+
+@pytest.mark.system
+def test_a_broken_cell_or_page_fails_every_time_and_the_last_book_stays(home, monkeypatch, capsys):
+    source = home / "source"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "_build", "helpers", "tests"))
+    monkeypatch.setattr(build, "sources", lambda: source)
+
+    def build_with(code):
+        notebook = nbformat.read(ROOT / "notebooks" / "translation.ipynb", 4)
+        notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "markdown"] + [
+            nbformat.v4.new_code_cell(code)
+        ]
+        nbformat.write(notebook, source / "notebooks" / "translation.ipynb")
+        return main(["build", "--profile", "smoke", "--chapter", "translation"])
+
+    assert build_with("'good'") == 0 and not dead_links(Path("_build/html"))
+    before = {path: path.read_bytes() for path in Path("_build").rglob("*") if path.is_file()}
+    assert build_with("1 / 0") == build_with("1 / 0") == 1 and "ZeroDivisionError" in capsys.readouterr().err
+    (source / "book" / "protocol.md").write_text("# Protocol\n\n[broken](nowhere.md)")
+    assert build_with("'good'") == 1 and "nowhere" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in Path("_build").rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.system
+def test_a_notebook_runs_again_only_when_an_input_changes(home):
+    def outputs(code="import uuid; uuid.uuid4()", gamma=1, records="a"):
+        notebook = nbformat.read(ROOT / "notebooks" / "translation.ipynb", 4)
+        notebook.cells = [nbformat.v4.new_code_cell(code, id="0")]
+        nbformat.write(notebook, "page.ipynb")
+        Path("records.csv").write_text(records)
+        notebooks.execute([Path("page.ipynb")], {"gamma": gamma}, Path("records.csv"), 1)
+        return nbformat.read("page.ipynb", 4).cells[0].outputs[0].data["text/plain"]
+
+    assert outputs() == outputs()
+    assert len({outputs(), outputs(gamma=2), outputs(records="b"), outputs("import uuid\nuuid.uuid4()")}) == 4
+
+
+def test_ctrl_c_stops_a_notebook_and_its_kernel(home):
+    notebook = nbformat.read(ROOT / "notebooks" / "translation.ipynb", 4)
+    code = f"import os, time; open('pid', 'w').write(str(os.getpid())); os.kill({os.getpid()}, {signal.SIGINT.value})"
+    notebook.cells = [nbformat.v4.new_code_cell(f"{code}; time.sleep(10**6)")]
+    nbformat.write(notebook, "page.ipynb")
+    Path("records.csv").touch()
+    with pytest.raises(KeyboardInterrupt), Signals().caught(signal.SIGINT):
+        notebooks.execute([Path("page.ipynb")], {}, Path("records.csv"), 1)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        kernel = psutil.Process(int(Path("pid").read_text()))
+        wait_for(lambda: kernel.status() == psutil.STATUS_ZOMBIE, 30)
+
+
+def test_publishing_touches_only_its_own_files(tmp_path):
+    def publish(*names):
+        for name in names:
+            (tmp_path / "site").mkdir(exist_ok=True)
+            (tmp_path / "site" / name).write_text("built")
+        publishing.publish(tmp_path / "site", tmp_path / "html")
+
+    publish("old", "kept")
+    (tmp_path / "html" / "mine").write_text("mine")
+    publish("kept")
+    assert {path.name for path in (tmp_path / "html").glob("[!.]*")} == {"kept", "mine"}
+    with pytest.raises(ValueError, match="mine was not made by this command"):
+        publish("kept", "mine")
+    assert (tmp_path / "html" / "mine").read_text() == "mine"
