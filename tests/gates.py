@@ -1,6 +1,7 @@
-"""The gates that size a part of the recorded study: `python -m tests.gates PART [NAME VALUE ...]`.
+"""The gates that size a part of a recorded study: `python -m tests.gates PROFILE PART [NAME VALUE ...]`.
 
-They look at ERM alone, with a seed that the study does not use, and never compare two recipes.
+They use a seed that the study does not, and never compare two recipes' flatness or robustness. `recorded` is sized on
+ERM alone, with `augmentations erm`.
 """
 
 import sys
@@ -14,6 +15,7 @@ from helpers import measure, study
 from helpers.models.layout import in_fastest_layout
 from helpers.study import plan, profile
 from helpers.study.measures.entries import MEASURES
+from helpers.training.loop import Schedule
 
 SEED = 100
 SAMPLES = 4
@@ -27,8 +29,18 @@ def fitted(records):
     rows = records.query("label_smoothing == 0")
     if len(domains := rows[rows.metric.str.startswith("domain_error/")]):
         print(f"Accuracy on unseen domains: {1 - domains.value.mean():.1%} (at least 70 %)")
-    else:
-        print(f"Training error: {rows.set_index('metric').value['train_error']:.2%} (at most 2 %)")
+        return
+    arms = rows.pivot_table("value", "augmentation", "metric", sort=False)
+    for name, arm in arms.iterrows():
+        loss = f"{arm.train_loss:.2g}, {arm.train_loss / arms.train_loss['erm']:.1f}× that of crops (at most 3)"
+        print(f"{name}: training error {arm.train_error:.2%} (at most 2 %), and loss {loss}")
+
+
+def decayed(run):
+    settings = run.settings
+    steps = settings.steps or settings.epochs * (run.train_images // run.batch_images)
+    rates = map(Schedule(steps, settings.optimizer, settings.learning_rate).rate, range(steps))
+    print(f"Accumulated decay: {sum(rates) * settings.weight_decay / (1 - 0.9):.1f} (in part E, at least 10)")
 
 
 def measured_finely(run):
@@ -37,7 +49,7 @@ def measured_finely(run):
     for seed in range(SAMPLES):
         sample = replace(run.division(), seed=seed).train_sample(run.settings.flatness_images)
         found = measure.flatness(
-            model, sample.images, sample.labels, seed, draws=4, budget=run.settings.flatness_budget
+            model, sample.images, sample.labels, seed, only="trace", budget=run.settings.flatness_budget
         )
         traces.append(found.trace)
     furthest = abs(traces / np.mean(traces) - 1).max()
@@ -58,14 +70,13 @@ def attacked_hard(run):
     print(f"AutoAttack's error less our worst case: {100 * (theirs - ours):+.2f} points (at most 1)")
 
 
-def main(part, *pairs):
+def main(name, part, *pairs):
     torch.set_num_threads(1)
-    settings = {"dataset": part, "augmentations": "erm", "seeds": [SEED]} | dict(
-        zip(pairs[::2], pairs[1::2], strict=True)
-    )
-    grids = profile.load("recorded", settings)
-    fitted(study.run("recorded", only=("clean", "domains"), jobs=1, **settings))
-    runs = [task.run for task in plan.make(grids).tasks]
+    settings = {"dataset": part, "seeds": [SEED], "track": 0} | dict(zip(pairs[::2], pairs[1::2], strict=True))
+    grids = profile.load(name, settings)
+    fitted(study.run(name, only=("clean", "domains"), jobs=1, **settings))
+    runs = [task.run for task in plan.make(grids).tasks if task.run.method.name == "erm"]
+    decayed(runs[0])
     if "flatness" in grids[0].measures:
         measured_finely(runs[0])
     if "linf" in grids[0].measures and runs[-1].label_smoothing:

@@ -7,7 +7,7 @@ from tests.support import ONE_RUN
 
 
 def run(**settings):
-    sizes = {"augmentations": "augmix", "epochs": 5, "flatness_images": "all", "flatness_budget": 32}
+    sizes = {"augmentations": "augmix", "epochs": 5, "flatness_images": "all", "flatness_budget": 128}
     return study.run("smoke", **ONE_RUN | sizes | settings)
 
 

@@ -28,7 +28,7 @@ def _options(settings: Settings, data: DataSpec) -> dict[str, Any]:
         "points": settings.track,
         "images": settings.flatness_images,
         "test_images": min(settings.test_images or MOST_TEST_IMAGES, MOST_TEST_IMAGES),
-        "budget": max(8, settings.flatness_budget // 4),  # a curve has many points, so each may be rougher
+        "budget": max(8, settings.flatness_budget // 8),  # a curve has many points, so each may be rougher
     }
 
 
