@@ -54,8 +54,9 @@ def values(records: pd.DataFrame, metric: str) -> pd.DataFrame:
     run = records.groupby(place, dropna=False, sort=False).ngroup().to_numpy()
     records = records.set_axis(run)
     found = records[records.metric == metric]
-    if found.empty and (parts := metric_named(metric).mean_of):
-        found = _means(pd.concat(part.select(records)[records.columns] for part in parts))
+    if parts := metric_named(metric).mean_of:
+        rest = records[~records.index.isin(found.index)]
+        found = pd.concat([found, _means(pd.concat(part.select(rest)[records.columns] for part in parts))])
     lacking = records[~records.index.isin(found.index)]
     if "status" in lacking:  # a failure says more than the run's other rows
         lacking = lacking.sort_values("status", key=lambda status: status == "ok", kind="stable")

@@ -176,3 +176,10 @@ def test_intervals_over_images_cover_the_truth(kind):
 def test_models_that_agree_on_a_few_images_are_not_called_equal():
     same = reading(np.zeros(10), unit="%")
     assert paired(same, same).high > 0.1
+
+
+def test_a_mean_that_one_owner_holds_whole_is_still_found_from_the_parts_of_another():
+    parts = held_out(a={"erm": [0.2, 0.2], "cutout": [0.1, 0.1]}, b={"erm": [0.6, 0.6], "cutout": [0.3, 0.3]})
+    whole = results({"erm": [0.5], "cutout": [0.4]}, "domain_error")
+    found = analysis.compare_each(analysis.together(yours=parts, paper=whole), "domain_error", augmentation="erm")
+    assert dict(zip(found.whose, found.effect, strict=True)) == pytest.approx({"yours": -0.2, "paper": -0.1})
