@@ -14,7 +14,7 @@ recorded: .venv/installed
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/nbstripout --verify notebooks/*.ipynb
+	$(BIN)/nbstripout --verify notebooks/*.ipynb book/*.ipynb
 	$(BIN)/mypy
 
 test: lint

@@ -13,11 +13,11 @@ from helpers.plots.drawing import Drawing
 from helpers.plots.markup import Html, join, tag
 
 _SCRIPT = """(() => {
-  const root = document.currentScript.parentElement, {stops, frames} = %s;
+  const root = document.currentScript.parentElement, {stops, frames, pictures} = %s;
   const inputs = [...root.querySelectorAll("input")];
   const show = () => {
-    const [caption, ...pictures] = frames[inputs.map(input => input.value).join()];
-    root.querySelectorAll("img").forEach((image, i) => image.src = pictures[i]);
+    const [caption, ...shown] = frames[inputs.map(input => input.value).join()];
+    root.querySelectorAll("img").forEach((image, i) => image.src = pictures[shown[i]]);
     root.querySelector("figcaption").innerHTML = caption;
     inputs.forEach((input, i) => input.nextSibling.value = input.ariaValueText = stops[i][input.value]);
   };
@@ -78,13 +78,14 @@ class Demo:
         controls = tag("div", *(slider.html() for slider in self.sliders), class_="controls")
         first = self.draw(*(slider.start for slider in self.sliders)).html(controls)
         frames = {}
+        pictures: dict[str, int] = {}  # each once, however many frames show it
         for stops in itertools.product(*(enumerate(slider.stops) for slider in self.sliders)):
             drawing = self.draw(*(value for _, value in stops))
             caption = join([drawing.caption]).source
-            frames[",".join(str(index) for index, _ in stops)] = [caption, *(p.uri for p in drawing.panels)]
-        data = json.dumps(
-            {"stops": [[f"{stop:g}" for stop in slider.stops] for slider in self.sliders], "frames": frames}
-        )
+            shown = (pictures.setdefault(panel.uri, len(pictures)) for panel in drawing.panels)
+            frames[",".join(str(index) for index, _ in stops)] = [caption, *shown]
+        labels = [[f"{stop:g}" for stop in slider.stops] for slider in self.sliders]
+        data = json.dumps({"stops": labels, "frames": frames, "pictures": list(pictures)})
         return tag("div", first, tag("script", Html(_SCRIPT % data.replace("<", r"\u003c"))), class_="demo")
 
     def _repr_mimebundle_(self, **options: object) -> dict:

@@ -1,7 +1,6 @@
 """Refuses the mistakes that would otherwise give a report full of plausible nonsense."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from helpers.audit import hugging_face
 from helpers.common.checks import InputError
 from helpers.data.dataset import Split, abridged
+from helpers.data.doubts import by_number
 from helpers.measure.classifier import evaluating
 
 _CHECKS = (
@@ -33,13 +33,9 @@ def _guesses(model: nn.Module, sample: Split) -> Tensor:
         return torch.cat([classifier.logits(images).argmax(1).cpu() for images, _ in classifier.batches()])
 
 
-def _by_number(name: str) -> list[str | int]:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(^-\d+|\d+)", name))]
-
-
 def _order_by_answers(model: nn.Module, images: Split, classes: list[str]) -> list[str]:
     """torchvision puts a folder 10 before 2, and other readers do not. The images that they dispute may settle it."""
-    numeric = sorted(classes, key=_by_number)
+    numeric = sorted(classes, key=by_number)
     if classes != sorted(classes) or classes == numeric:
         return classes
     renumbered = torch.tensor([numeric.index(name) for name in classes])

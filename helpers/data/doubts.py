@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from helpers.data.dataset import Dataset, abridged
 
 
-def _natural(name: str) -> list[str | int]:
+def by_number(name: str) -> list[str | int]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(^-\d+|\d+)", name))]
 
 
 def _of_classes(classes: list[str]) -> Iterator[str]:
     if {"-1", "-1.0"} & set(classes):
         yield "The label -1 is read as a class, and shifts the others' numbers. If it means unlabelled, remove those."
-    if classes == sorted(classes) != sorted(classes, key=_natural):
+    if classes == sorted(classes) != sorted(classes, key=by_number):
         yield (
             f"The classes are in sorted order, as in torchvision, and not in numeric order: {abridged(classes)}. "
             "For numeric order, pad the numbers with zeros."

@@ -153,6 +153,15 @@ def _differ(first: Tensor, second: Tensor) -> bool:
     return not (first - second).abs().max() <= 2e-5 * first.abs().max()
 
 
+@torch.enable_grad()
+def _ends_in_sigmoid(classifier: Classifier, sample: Tensor) -> bool:
+    """One output between 0 and 1 could be a logit or a probability, and only the graph can tell."""
+    node = classifier.logits(sample.clone().requires_grad_()).grad_fn
+    while node and node.name().startswith(("Cat", "View", "Reshape", "Squeeze", "Unsqueeze", "Select")):
+        node = next((parent for parent, _ in node.next_functions if parent), None)
+    return node is not None and node.name().startswith("Sigmoid")
+
+
 @torch.no_grad()
 def _check_outputs(classifier: Classifier) -> None:
     sample = widened(classifier.images[torch.arange(3) % len(classifier.images)])
@@ -174,6 +183,8 @@ def _check_outputs(classifier: Classifier) -> None:
         raise InputError("The model returns NaN or infinite logits.")
     if (logits >= 0).all() and ((logits.sum(1) - 1).abs() < 1e-3).all():
         raise InputError("The model returns probabilities, not logits; remove its final softmax.")
+    if logits.shape[1] == 2 and not logits[:, 0].any() and _ends_in_sigmoid(classifier, sample):
+        raise InputError("The model returns a probability, not a logit; remove its final sigmoid.")
     if _differ(logits, classifier.logits(sample)):
         raise InputError(
             "The model's output is random, or changes from call to call, even in eval mode. Make it deterministic: "

@@ -21,16 +21,16 @@ from helpers.study import csv_file, datasets, records
 from helpers.study.settings import as_list
 from helpers.study.store import Store
 
-RECORDED = Path(__file__).with_name("recorded.csv.gz")
+RECORDED = {name: Path(__file__).with_name(f"{name}.csv.gz") for name in ("recorded",)}  # by their profiles
 
 
 @functools.cache
 def _recorded() -> pd.DataFrame:
-    return csv_file.read([RECORDED])
+    return csv_file.read(list(RECORDED.values()))
 
 
 def recorded() -> pd.DataFrame:
-    """The records of the study that comes with the book.
+    """The records of the studies that come with the book. The protocol page says what each `dataset` in them is.
 
     >>> from helpers import study
     >>> study.recorded().query("dataset == 'cifar10-subset'").augmentation.nunique()

@@ -88,7 +88,7 @@ def _cost(todo: list[Task], store: Store, device: torch.device) -> tuple[float, 
         if kind not in probes:
             with hardware.threads(min(run.settings.threads, os.cpu_count() or 1)):
                 probes[kind] = _probe(run, device)
-        seconds += 0.5 + probes[kind].forward * sum(each.forward_passes(run.data) for each in task.measurements)
+        seconds += 0.5 + probes[kind].forward * sum(task.passes)
         disk += 4096 * len(task.measurements)
         if task.trains(store):
             seconds += probes[kind].step * run.images_seen
@@ -109,7 +109,7 @@ def _lines(planned: Plan, todo: list[Task], store: Store, jobs: int | None, devi
         absent = sum(data.bytes for data in {task.run.data for task in todo} if data.digest == NOT_DOWNLOADED)
         decoded = f", and {absent / 1e6:,.0f} MB of decoded data" if absent else ""
         trained = sum(task.run.images_seen for task in todo if task.trains(store))
-        passes = sum(each.forward_passes(task.run.data) for task in todo for each in task.measurements)
+        passes = sum(sum(task.passes) for task in todo)
         yield f"Work: {trained / 1e6:,.1f} million images in training, and about {passes / 1e6:,.1f} million after."
         # Runs that share a GPU are taken to gain nothing by it.
         lanes = jobs if device.type == "cpu" else min(jobs, len(sharing.devices(todo[0].run)))

@@ -37,11 +37,15 @@ class Task:
         """A stored run is trained again to be tracked."""
         return not store.has(self.run.key, "weights") or any(each.name == "tracked" for each in self.measurements)
 
+    @property
+    def passes(self) -> list[float]:
+        """Roughly how many forward passes of one image each measurement takes."""
+        return [each.forward_passes(self.run.data, self.run.train_images) for each in self.measurements]
+
     @cached_property
     def milestones(self) -> list[float]:
         """Roughly what share of the work is done after the training, and after each measurement."""
-        passes = (each.forward_passes(self.run.data) for each in self.measurements)
-        totals = list(itertools.accumulate(passes, initial=3 * self.run.images_seen))
+        totals = list(itertools.accumulate(self.passes, initial=3 * self.run.images_seen))
         return [total / totals[-1] for total in totals]
 
 

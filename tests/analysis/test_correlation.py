@@ -4,26 +4,17 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.analysis.results import by_dataset
-from helpers.chapters.beyond import causes
 from scipy import stats
 
-from helpers.analysis import paper
-from helpers.analysis.correlation import across_runs, rank_correlation
-from helpers.study.metrics import Metric
+from helpers import analysis
+from helpers.analysis.correlation import rank_correlation
 from tests.support import results
 
-A = Metric("a", "a")
-B = Metric("b", "b")
 
-
-def study(**metrics):
-    """Each metric's values, shaped (recipes, seeds)."""
-    parts = (
-        results({f"m{index}": row for index, row in enumerate(values)}, metric).records
-        for metric, values in metrics.items()
-    )
-    return by_dataset(pd.concat(parts))[0]
+def correlate(given=None, **metrics):
+    """Each metric's values are shaped (recipes, seeds)."""
+    parts = (results({f"m{index}": row for index, row in enumerate(rows)}, name) for name, rows in metrics.items())
+    return analysis.correlate(pd.concat(parts), "a", "b", given)
 
 
 def test_the_interval_is_bonett_and_wrights():
@@ -45,24 +36,19 @@ def test_what_the_runs_of_one_seed_share_is_no_correlation():
     a, b = np.random.default_rng(0).normal(size=(2, 9, 3))
     shared = 100 * np.arange(3)
     expected = np.mean([stats.spearmanr(a[:, seed], b[:, seed])[0] for seed in range(3)])
-    assert across_runs(study(a=a + shared, b=b + shared), A, B).mean == pytest.approx(expected)
+    assert correlate(a=a + shared, b=b + shared).mean == pytest.approx(expected)
 
 
 def test_few_recipes_give_no_interval_and_a_failed_run_no_correlation():
     values = [[1, 2], [3, 4], [5, 6]]
-    found = across_runs(study(a=values, b=values), A, B)
+    found = correlate(a=values, b=values)
     assert found.mean == pytest.approx(1) and math.isnan(found.low) and found.verdict == "undecided"
-    assert math.isnan(across_runs(study(a=values, b=[[1, 2], [3, 4], [5, None]]), A, B).mean)
+    assert math.isnan(correlate(a=values, b=[[1, 2], [3, 4], [5, None]]).mean)
 
 
-def test_accuracy_has_the_opposite_sign_to_error_and_the_paper_is_shown():
-    rising = np.arange(12).reshape(6, 2) / 20
-    found = study(**{"lambda_max": rising, "corruption_error": -rising, "domain_error/a": rising})
-    ours, theirs = causes.flatness_against_error([found]).source.split("The paper: CIFAR-100")
-    assert ours.count("−1.00 [−1.00, −0.") == 2
-    assert "By 0 of the 1 measures, flatter networks have a clearly better corruption error, and by 1" in ours
-    assert "By 1 of the 1 measures, flatter networks have a clearly better domain accuracy, and by 0" in ours
-    printed = (
-        paper.figures().query("dataset == 'cifar100' and table <= 2").pivot_table("value", "augmentation", "metric")
-    )
-    assert f"{stats.spearmanr(printed.lambda_max, printed.corruption_error)[0]:+.3f} [" in theirs
+def test_a_partial_correlation_is_that_of_the_residuals_of_the_ranks():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 12, 1))
+    a, b = a + 2 * c, b + 2 * c
+    *ranks, given = (stats.rankdata(each[:, 0]) for each in (a, b, c))
+    residuals = [each - np.polyval(np.polyfit(given, each, 1), given) for each in ranks]
+    assert correlate("c", a=a, b=b, c=c).mean == pytest.approx(np.corrcoef(residuals)[0, 1])

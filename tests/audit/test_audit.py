@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 import torch
 from scipy import stats
-from tests.report.test_latex import compiled
 from torch import nn
 
 import helpers.audit
@@ -16,6 +15,7 @@ from helpers.cli import main
 from helpers.data.dataset import DataWarning
 from helpers.data.domains import divide
 from helpers.study import csv_file
+from tests.report.test_latex import compiled
 from tests.support import ONE_RUN
 
 SOURCE = """

@@ -17,7 +17,7 @@ SECTIONS = {
     "attack": measures.attacks,
     "distance": measures.distances,
     "memory": measures.memory,
-    "run": studies.whole_run,
+    "track": studies.tracking,
     "jobs": studies.jobs,
     "growth": studies.growth,
     "records": studies.reading,
@@ -33,7 +33,7 @@ def main(arguments=None):
     parser.add_argument("--model", help="FILE.py:FUNCTION of a trained model (default: a small one on digits)")
     parser.add_argument("--data", default="mnist5k", help="that model's data")
     parser.add_argument("--reference", help="for `agreement`: a CSV of what another generator does to its test images")
-    parser.add_argument("--against", default=".", help="for `step` and `run`: another checkout, such as a release")
+    parser.add_argument("--against", default=".", help="for `step`: another checkout, such as a release")
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, ROBUSTBOOK_HOME=home):
         for name in options.only:

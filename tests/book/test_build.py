@@ -3,18 +3,21 @@ import os
 import shutil
 import signal
 import subprocess
+import symtable
 import sys
 from pathlib import Path
 
 import nbformat
 import psutil
 import pytest
-from helpers.chapters import CHAPTERS
-from helpers.chapters.notebook import notebook_parameters
 
+from helpers import book
 from helpers.book import build, notebooks, publishing
+from helpers.book.build import CHAPTERS, VERDICTS
 from helpers.cli import main
+from helpers.study.settings import READERS
 from helpers.study.stopping import Signals
+from tests.book.pages import cells
 from tests.support import ROOT, dead_links, wait_for, write_pictures
 
 
@@ -34,8 +37,9 @@ def test_papermill_runs_each_notebook_with_parameters(home, chapter):
     page = "".join(output.get("data", {}).get("text/html", "") for output in outputs)
     assert ("<output>0.13" if chapter == "adversarial" else "<output>0.37") in page
     assert not [output for output in outputs if output.get("name") == "stderr"]
-    if CHAPTERS[chapter].MEASURES:
-        assert "my 数据: model tiny, 1 epoch" in page and "4 to train" in done.stderr
+    if chapter != "translation":
+        assert page.index("my 数据: model tiny, 1 epoch") < page.index("CIFAR-10 subset: model deep")
+        assert "4 to train" in done.stderr
 
 
 @pytest.mark.system
@@ -45,23 +49,25 @@ def test_plain_papermill_refuses_a_misspelt_parameter(home):
     assert not (home / "store").exists()
 
 
-def parameters(*history):
-    namespace = {"In": history}
-    for cell in history:
-        with contextlib.suppress(SyntaxError):
-            exec(cell, namespace)
-    return notebook_parameters(namespace)
+def test_a_misspelt_parameter_is_refused_until_it_is_corrected():
+    namespace = {"torch": "imported", "weights": "from an earlier run of all the cells"}
+    for _ in range(2):
+        before = set(namespace)
+        namespace |= {"before": before, "profile": "smoke", "epohcs": 1, "seeds": None}
+        with pytest.raises(ValueError, match="did you mean 'epochs'"):
+            book.parameters(namespace, before)
+    assert book.parameters(namespace | {"epochs": 1, "_i3": "IPython's"}, before) == {"epochs": 1}
 
 
-def test_a_corrected_parameters_cell_replaces_the_one_before():
-    cells = ["# Parameters: doc\nepohcs = 1", "x = 3", "(", "# Parameters: doc\nepochs = 1\nseeds = None"]
-    assert parameters(*cells, "# Parameters\ngamma = 2\n") == {"epochs": 1, "gamma": 2}
-
-
-def test_parameters_count_whatever_their_cell_begins_with():
-    expected = {"profile": "smoke", "epohcs": 1, "model": "lean"}
-    assert parameters("\n# mine\nprofile = 'smoke'\nepohcs = 1", "x = 1\nmodel = 'lean'") == expected
-    assert notebook_parameters({"epochs": 2, "x": 1}) == {"epochs": 2}
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_a_chapter_hides_no_code_and_sets_no_parameter_by_accident(chapter):
+    code = [cell for cell in cells(f"notebooks/{chapter}.ipynb") if cell.cell_type == "code"]
+    assert not [tag for cell in code for tag in cell.metadata.get("tags", ()) if tag.startswith("remove")]
+    others = "\n".join(cell.source for cell in code if "parameters" not in cell.metadata.get("tags", ()))
+    assigned = {
+        each.get_name() for each in symtable.symtable(others, chapter, "exec").get_symbols() if each.is_assigned()
+    }
+    assert not assigned & {*READERS, "profile", "records"}
 
 
 @pytest.mark.system
@@ -70,12 +76,15 @@ def test_a_broken_cell_or_page_fails_every_time_and_the_last_book_stays(home, mo
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "_build", "helpers", "tests"))
     monkeypatch.setattr(build, "sources", lambda: source)
 
+    def replace_code(page, code):
+        notebook = nbformat.read(ROOT / page, 4)
+        notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "markdown"]
+        notebook.cells.append(nbformat.v4.new_code_cell(code, id="last"))
+        nbformat.write(notebook, source / page)
+
     def build_with(code):
-        notebook = nbformat.read(ROOT / "notebooks" / "translation.ipynb", 4)
-        notebook.cells = [cell for cell in notebook.cells if cell.cell_type == "markdown"] + [
-            nbformat.v4.new_code_cell(code)
-        ]
-        nbformat.write(notebook, source / "notebooks" / "translation.ipynb")
+        replace_code(VERDICTS, "pass")
+        replace_code("notebooks/translation.ipynb", code)
         return main(["build", "--profile", "smoke", "--chapter", "translation"])
 
     assert build_with("'good'") == 0 and not dead_links(Path("_build/html"))

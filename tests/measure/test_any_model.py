@@ -418,3 +418,9 @@ def test_timms_networks_are_measured(name):
     labels = torch.arange(4) % 3
     assert math.isfinite(measure.flatness(model, images, labels, only="trace", estimators="paper").trace)
     assert measure.pgd(model, images, labels, steps=1).isfinite().all()
+
+
+def test_one_probability_is_not_taken_for_a_logit():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(4, 1), nn.Sigmoid(), nn.Flatten(0))
+    with pytest.raises(ValueError, match="remove its final sigmoid"):
+        measure.evaluate(model, torch.rand(3, 1, 2, 2), torch.tensor([0, 1, 0]))

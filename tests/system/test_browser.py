@@ -1,17 +1,17 @@
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import nbformat
 import pytest
-from helpers.chapters import CHAPTERS
+from bs4 import BeautifulSoup
 from playwright.sync_api import expect, sync_playwright
 
 from helpers import audit, models
+from helpers.book.build import CHAPTERS
 from helpers.cli import main
-from tests.support import ROOT, dead_links, trained
+from tests.support import ROOT, dead_links, trained, visible
+from tests.system.installing import installed, outside, run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.system
@@ -39,12 +39,20 @@ def test_a_book_is_built_from_records_alone(site):
     pages = {name: (site / "notebooks" / f"{name}.html").read_text() for name in CHAPTERS}
     pages = {name: re.sub(r"base64,[\w+/=]+", "", page) for name, page in pages.items()}  # images can spell anything
     assert all('type="range"' in page and "VBox" not in page for page in pages.values())
-    # The smoke study has two amounts of smoothing, and its PGD may miss no error.
-    assert not [name for name, page in pages.items() if page.count("Not measured.") > 2 * (name == "adversarial")]
-    assert all(f"Table {number} in full" in "".join(pages.values()) for number in range(1, 10))
-    assert "What we found" in (site / "book" / "index.html").read_text()
-    verdicts = (site / "book" / "verdicts.html").read_text()
-    assert all(words in verdicts for words in ("Smoothing lowers clean error", "of 100 cases", "subset: model deep"))
+    for page in (pages[name] for name in CHAPTERS[1:]):
+        assert page.index("<strong>Yours.") < page.index("<strong>Recorded.")
+
+
+def test_each_call_into_the_package_links_to_its_definition(site):
+    for name in CHAPTERS:
+        page = BeautifulSoup((site / "notebooks" / f"{name}.html").read_text(), "html.parser")
+        code = "\n".join(block.text for block in page.select(".cell_input pre"))
+        links = {link.text: link["href"] for link in page.select("a.source")}
+        assert set(re.findall(r"\b((?:analysis|plots|study|measure|theory)\.\w+)\(", code)) <= set(links) != set()
+        for call, address in links.items():
+            file, _, line = address.partition("#")
+            source = (site / "notebooks" / file).read_text().partition(f'id="{line}"')[2]
+            assert re.search(rf"(def|class) {call.rpartition('.')[2]}\b", visible(source)[:400])
 
 
 @pytest.fixture(scope="module")
@@ -153,10 +161,13 @@ def test_a_wide_audit_fits_a_phone_and_names_each_value(page, home, digits):
     assert [cell.split()[0] for cell in cells] == names
 
 
-def test_the_search_works_from_a_folder(site, page):
-    page.goto((site / "search.html").as_uri() + "?q=hessian")
+def test_the_search_works_from_a_folder_and_leads_to_the_place(site, page):
+    page.goto((site / "search.html").as_uri() + "?q=gradient+masking")
     expect(page.locator("#search-results")).to_contain_text("Search finished")
-    assert page.locator("ul.search a[href*='flatness']").count()
+    assert page.locator("ul.search a[href*='adversarial.html#']").count()
+    page.goto((site / "search.html").as_uri() + "?q=pseudo")
+    page.locator("ul.search a[href$='beyond.html']").click()
+    expect(page.locator("article span.highlighted").first).to_be_in_viewport()
 
 
 @pytest.mark.parametrize(("path", "prompt"), [("clusters", "$ "), ("api", ">>> ")])
@@ -192,30 +203,30 @@ def test_pages_follow_the_systems_theme_and_stay_legible(site, page, scheme):
     assert min(max(ratio, 1 / ratio) for ratio in ratios) > 4.5
 
 
-def test_a_downloaded_notebook_runs_outside_the_checkout(site, page, home):
+def test_a_downloaded_notebook_runs_in_a_clean_installation(site, page, home, tmp_path):
     for chapter in CHAPTERS:
         page.goto((site / "notebooks" / f"{chapter}.html").as_uri())
         with page.expect_download() as download:
-            page.get_by_role("link", name="Download this chapter").click()
+            page.get_by_role("link", name="this notebook").click()
         download.value.save_as(download.value.suggested_filename)
         assert Path(f"{chapter}.ipynb").read_bytes() == (ROOT / "notebooks" / f"{chapter}.ipynb").read_bytes()
-    command = ["papermill", "translation.ipynb", "out.ipynb", "-p", "profile", "smoke", "-p", "gamma", "0.37"]
-    done = subprocess.run([sys.executable, "-m", *command], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "<output>0.37" in nbformat.writes(nbformat.read("out.ipynb", 4))
+    python = installed(tmp_path, "wheel") / "bin" / "python"
+    given = "-p profile smoke -p gamma 0.37 -p augmentations erm,cutout -p seeds 1 -p label_smoothing 0"
+    run(python, "-m", "papermill", "flatness.ipynb", "out.ipynb", *given.split(), env=outside(python.parent))
+    done = nbformat.writes(nbformat.read("out.ipynb", 4))
+    assert "<output>0.37" in done and "mnist5k: model tiny" in done
 
 
-def test_no_page_is_over_three_megabytes(site):
+def test_no_page_is_over_one_and_a_half_megabytes(site):
     """With the recorded study, and as many slider stops as the default book has."""
-    assert max(path.stat().st_size for path in site.rglob("*.html")) < 3e6
+    assert max(path.stat().st_size for path in site.rglob("*.html")) < 1.5e6
 
 
-@pytest.mark.parametrize("name", ["index.html", "book/verdicts.html"])
-def test_the_findings_and_verdicts_link_to_their_evidence(site, page, name):
-    page.goto((site / name).as_uri())
-    page.wait_for_selector(".report")
-    links = page.locator(".argument a, .report a:not([download])").evaluate_all("links => links.map(link => link.href)")
-    assert len(links) >= 10
-    for link in links:
-        path, _, anchor = link.removeprefix("file://").partition("#")
-        assert f'id="{anchor}' in (site / path).read_text()
+def test_each_finding_links_to_evidence_that_shares_its_screen(site, page):
+    page.goto((site / "book" / "index.html").as_uri())
+    links = page.get_by_role("link", name="Evidence").evaluate_all("links => links.map(link => link.href)")
+    assert len(links) >= 5
+    for link in (link for link in links if "#" in link):
+        page.goto(link)
+        page.evaluate("async () => { await window.MathJax?.startup.promise }")
+        expect(page.locator(f"[id='{link.partition('#')[2]}']")).to_be_in_viewport()

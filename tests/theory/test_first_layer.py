@@ -1,9 +1,9 @@
 import pytest
 import torch
-from helpers.chapters.translation import depth, networks
 from torch import nn
 from torch.nn import functional as F
 
+from helpers.chapters.translation import depth, networks
 from helpers.theory import first_layer
 
 

@@ -98,10 +98,11 @@ class Measurement:
         with plain_torch(trained.device):  # some measures call the model themselves
             return list(_FUNCTIONS[self.name](trained, **self.options))
 
-    def forward_passes(self, data: DataSpec) -> float:
+    def forward_passes(self, data: DataSpec, train_images: int | None = None) -> float:
         measure = MEASURES[self.name]
-        available = data.train_images if measure.on_training_images else data.test_images
-        return min(self.options.get("images") or available, available) * measure.passes(**self.options)
+        available = (train_images or data.train_images) if measure.on_training_images else data.test_images
+        count = min(self.options.get("images") or available, available)
+        return count * measure.passes(**self.options | {"images": count})
 
 
 def all_metrics() -> list[Metric]:

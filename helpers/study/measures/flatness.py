@@ -59,7 +59,7 @@ def passes(images: int, draws: int, budget: int, **others: Any) -> float:
     return 2 + (230 + 5 * draws) * min(1, budget / images)
 
 
-def _readings(on: Trained, metrics: list[Metric], images: int | None, **options: Any) -> Iterator[Reading]:
+def readings(on: Trained, metrics: list[Metric], images: int | None, **options: Any) -> Iterator[Reading]:
     pixels, labels = on.train(images)
     take = partial(measure.flatness, on.model, pixels, labels, on.seed, batch_size=on.batch_size, **options)
     main = take(only=[metric.name for metric in metrics if metric != LPF_FINE])
@@ -79,7 +79,7 @@ def _readings(on: Trained, metrics: list[Metric], images: int | None, **options:
 
 @Measure("flatness", [*FLATNESS, LPF_FINE, *PARTS], options, passes=passes, on_training_images=True, version=2)
 def flatness(on: Trained, **options: Any) -> Iterator[Reading]:
-    return _readings(on, [*FLATNESS, LPF_FINE, *PARTS], **options)
+    return readings(on, [*FLATNESS, LPF_FINE, *PARTS], **options)
 
 
 def _logit_change(on: Trained, twin: nn.Module, metric: Metric, note: str = "") -> Reading:
@@ -109,7 +109,7 @@ def normalised(on: Trained, **options: Any) -> Iterator[Reading]:
     yield FILTER_NORM.read(float(torch.cat(filters).double().norm()), 1)
     twin = at_initial_lengths(on.model, on.initial())
     yield _logit_change(on, twin, NORMALISED_CHANGE)
-    for reading in _readings(replace(on, model=twin), [*PAPERS, LPF_FINE], **options):
+    for reading in readings(replace(on, model=twin), [*PAPERS, LPF_FINE], **options):
         yield NORMALISED.at(name=reading.metric.name).read(*reading.row[1:])
 
 
@@ -153,5 +153,5 @@ def rescaling(on: Trained, **options: Any) -> Iterator[Reading]:
     if (twin := rescaled(on.model, RESCALING)) is None:
         return
     yield _logit_change(on, twin, LOGIT_CHANGE, f"by a factor of {RESCALING:g}")
-    for reading in flatness(replace(on, model=twin), **options):
+    for reading in readings(replace(on, model=twin), FLATNESS, **options):
         yield RESCALED.at(name=reading.metric.name).read(*reading.row[1:])

@@ -37,7 +37,7 @@ def _options(settings: Settings, data: DataSpec) -> dict[str, Any]:
     list(TRACKED.values()),
     _options,
     applies=lambda run: run.settings.track > 0,
-    passes=lambda points, **options: 10 * points,
+    passes=lambda points, images, budget, **options: points * (3 + 200 * min(1, budget / images)),
     on_training_images=True,
     audits=False,
     needs="snapshots",

@@ -88,7 +88,7 @@ MATCHED = Metric("matched/{name}", "{name} of the tempered twin", scale="log")
     "matched_flatness", [MATCHED], flatness.options, passes=flatness.passes, on_training_images=True, version=2
 )
 def matched_flatness(on: Trained, **options: Any) -> Iterator[Reading]:
-    for reading in flatness.flatness(replace(on, model=_tempered_twin(on)), **options):
+    for reading in flatness.readings(replace(on, model=_tempered_twin(on)), flatness.FLATNESS, **options):
         yield MATCHED.at(name=reading.metric.name).read(*reading.row[1:])
 
 

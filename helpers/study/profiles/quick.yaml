@@ -3,6 +3,7 @@ dataset: mnist5k
 augmentations: [erm, augmix]   # `-p augmentations` names any others, and smooths them all
 unsmoothed: augmix
 flatness_draws: 20
+flatness_budget: 100
 
 datasets:
   mnist5k:                     # sized on ERM alone, by the gates on the book's protocol page

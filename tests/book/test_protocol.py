@@ -1,0 +1,55 @@
+"""The recorded studies follow their plans, and the protocol page says what they hold."""
+
+import pandas as pd
+import pytest
+
+from helpers import analysis, study
+from helpers.study import csv_file, plan, profile, records
+from helpers.study.archive import RECORDED
+from helpers.study.store import Store
+from tests.book.pages import states
+
+PAGE = "book/protocol.md"
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
+    """Keys need the data, and so does the size of a held-out domain. This compares all else."""
+    planned = records.collect(plan.make(profile.load(name), download=False).tasks, Store(), {})
+    done = csv_file.read([RECORDED[name]])
+
+    def cells(rows):
+        rows = rows[rows.measurement != records.CURVE].drop_duplicates(["dataset", "run", "measurement"])
+        rows = rows.assign(train_images=rows.train_images.mask(rows.held_out != ""))
+        rows = rows.assign(measure=rows.measurement.str.partition("-")[0])
+        return set(map(str, rows[[*records.CELL, "method", *records.SETTINGS, "measure"]].to_numpy().tolist()))
+
+    piece = ["dataset", "seed", "held_out"]
+    assert cells(done) == cells(planned.merge(done[piece].drop_duplicates()) if name == "curvature" else planned)
+    assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
+    assert done.groupby(piece).hardware.nunique().max() == 1
+
+
+def test_part_c_trains_on_four_fifths_of_the_other_domains():
+    images = pd.Series({"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929})  # PACS's published sizes
+    rows = study.recorded().query("dataset == 'pacs'")
+    assert rows.train_images.tolist() == pytest.approx(rows.held_out.map(0.8 * (images.sum() - images)).tolist(), abs=2)
+
+
+def test_the_page_gives_each_parts_seeds_and_its_gate():
+    plain = study.recorded().query("augmentation == 'erm' and label_smoothing == 0")
+    errors = analysis.values(plain, "train_error").groupby("dataset").value.agg(["mean", "count"])
+    for part in ("cifar10-subset", "cifar10", "cifar100-subset", "tinyimagenet-subset"):
+        assert errors["mean"][part] <= 0.02
+        states(PAGE, f"`{part}` | {errors['count'][part]} | {100 * errors['mean'][part]:.1f} %")
+    accuracy = 1 - analysis.values(plain.query("dataset == 'pacs'"), "domain_error").groupby("seed").value.mean()
+    assert accuracy.mean() >= 0.7 and (accuracy < 0.7).sum() == 1
+    states(PAGE, f"`pacs` | {len(accuracy)} | {100 * accuracy.mean():.1f} %")
+
+
+def test_the_cpu_profile_trains_the_runs_of_part_e(home):
+    cpu, part = (
+        {task.run.key for task in plan.make(profile.load(name, given), download=False).tasks}
+        for name, given in (("cpu", {}), ("curvature", {"dataset": "cifar10-decayed"}))
+    )
+    assert len(cpu) == 21 and cpu <= part
