@@ -32,7 +32,7 @@ def records() -> pd.DataFrame:
         note="Table " + rows.table.astype(str),
         seed=0,
     )
-    return table(rows.drop(columns="table"))
+    return table(rows.drop(columns="table").sort_values("dataset", key=lambda name: name != "cifar10", kind="stable"))
 
 
 def counterpart(method: str) -> str:

@@ -41,7 +41,9 @@ class Metric:
         label = self.label
         for field, value in fields.items():
             name = name.replace(f"{{{field}}}", str(value))
-            label = label.replace(f"{{{field}}}", NORMS.get(str(value), str(value)) if field == "norm" else str(value).replace("_", " "))
+            label = label.replace(
+                f"{{{field}}}", NORMS.get(str(value), str(value)) if field == "norm" else str(value).replace("_", " ")
+            )
         return replace(self, name=name, label=label)
 
     @property

@@ -39,7 +39,9 @@ def clean(on: Trained, *, images: int | None) -> Iterator[Reading]:
 
 
 CORRUPTION_ERROR = Metric("corruption_error", "corruption error", "%")
-CORRUPTION_CELL = Metric("corruption_error/{corruption}/{severity}", "error under {corruption} at severity {severity}", "%")
+CORRUPTION_CELL = Metric(
+    "corruption_error/{corruption}/{severity}", "error under {corruption} at severity {severity}", "%"
+)
 _NOISES = tuple(CORRUPTION_CELL.at(corruption=name) for name in CORRUPTIONS[:3])
 _OTHERS = tuple(CORRUPTION_CELL.at(corruption=name) for name in CORRUPTIONS[3:])
 NOISE_ERROR = Metric("noise_corruption_error", "error on the 3 noise corruptions", "%", mean_of=_NOISES)
