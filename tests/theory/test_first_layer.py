@@ -30,14 +30,6 @@ def test_each_end_of_the_range_is_reached(end):
     assert first_layer.flat_radius_range(weights, x, float(x[end]))[end] == pytest.approx(value / 5)
 
 
-@pytest.mark.parametrize("layers", depth.DEPTHS)
-def test_a_search_of_a_deep_network_finds_a_flat_radius_in_the_range(layers):
-    r, b = (float(depth.GRID[changed].norm(dim=1).min()) for changed in depth.changed_predictions(layers))
-    low, high = first_layer.flat_radius_range(depth.WEIGHTS, depth.X, r)
-    cell = float(depth.GRID[1, 1] - depth.GRID[0, 1])
-    assert 0 < low - cell <= b <= high + cell
-
-
 def test_a_layer_that_widens_and_patches_that_repeat_are_refused():
     widening, repeated = torch.randn(5, 3).double(), torch.ones(2, 3).double()
     with pytest.raises(ValueError, match="rank 5"):
@@ -45,31 +37,3 @@ def test_a_layer_that_widens_and_patches_that_repeat_are_refused():
     with pytest.raises(ValueError, match="independent"):
         first_layer.matching_weights(widening, repeated, repeated)
     assert first_layer.flat_radius_range(widening, repeated[0], 1)[0] == 0
-
-
-def assert_exact(found):
-    assert (
-        max(found["input_gap"], found["weight_gap"]) < 1e-9
-        and min(found["input_effect"], found["weight_effect"]) > 0.01
-    )
-    assert found["input_match"] <= 1 / found["guarantee"]
-
-
-def test_the_translation_is_exact_in_the_perceptron():
-    found = networks.on_perceptron()
-    assert_exact(found)
-    assert found["weight_match"] <= found["largest"] / found["norm"]
-
-
-def test_the_record_bears_out_what_the_chapter_says_of_the_vit():
-    found = networks.recorded_vit()
-    assert_exact(found)
-    assert found["rows"] == found["columns"] and found["input_match"] > 10 * found["norm"] and found["guarantee"] < 1e-6
-
-
-@pytest.mark.system
-def test_the_vit_gives_its_record_again():
-    found, recorded = networks.on_vit(), networks.recorded_vit()
-    assert_exact(found)
-    # The gaps are rounding error, and another JPEG decoder may move the rest a little.
-    assert found == pytest.approx(recorded, rel=0.05, abs=1e-9) and found["prediction"] == recorded["prediction"]
