@@ -3,7 +3,6 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from helpers.chapters.translation import depth, networks
 from helpers.theory import first_layer
 
 
