@@ -29,8 +29,8 @@ def test_a_csv_is_filled_in_pieces_but_never_mixes_settings_unseen(home):
     assert methods_after() == {"erm"} and methods_after(augmentations="ball", seeds=[3]) == {"erm", "ball"}
     assert methods_after(augmentations="ball", test_images=9) == {"ball"}
     assert methods_after(test_images=9, learning_rate=0.5) == {"erm", "ball"}
-    rates = csv_file.read(["records.csv"]).groupby("augmentation").learning_rate.unique().map(list)
-    assert rates.to_dict() == {"ball": [0.1], "erm": [0.5]}
+    rates = csv_file.read(["records.csv"]).query("metric == 'clean_error'")[["augmentation", "learning_rate"]]
+    assert rates.to_numpy().tolist() == [["ball", 0.1], ["erm", 0.5]]
     assert csv_file.read(["records.replaced-1.csv"]).query("metric == 'clean_error'").samples.tolist() == [50, 50]
 
 
