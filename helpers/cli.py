@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import sys
 import warnings
@@ -156,6 +157,8 @@ def _run(options: argparse.Namespace) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     """The status is 0 for success, 1 if some work failed, 2 for bad input, and 128 + the signal if it was stopped."""
     options = _parser().parse_args(arguments)
+    if arguments is None:  # the process is ours, and the collector would take a third of the time of importing
+        gc.set_threshold(100_000)
     try:
         from helpers.common.checks import InputError
         from helpers.common.terminal import say_warning

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,11 +7,12 @@ from filelock import FileLock
 
 from helpers import data, models
 from helpers.cli import main
-from tests.support import trained
+from tests.support import settings, trained
 
 os.environ["OMP_NUM_THREADS"] = "1"  # two test processes share two cores
 os.environ["OMP_WAIT_POLICY"] = "passive"  # for the profiles that ask for more threads
 torch.set_num_threads(1)
+gc.freeze()  # the collector then passes over all that has been imported
 
 
 def pytest_collection_modifyitems(items):
@@ -59,8 +61,10 @@ def digit_model(digits):
 
 @pytest.fixture(scope="session")
 def smoke_records(shared_home):
+    """Every measure, on ERM with and without smoothing."""
     path = shared_home / "smoke.csv"
     with FileLock(path.with_suffix(".lock")), pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROBUSTBOOK_HOME", str(shared_home))
-        assert path.exists() or main(["study", "--profile", "smoke", "--csv", str(path)]) == 0
+        grid = settings(label_smoothing="0,0.1", measures="all")
+        assert path.exists() or main(["study", *grid, "--csv", str(path)]) == 0
     return path

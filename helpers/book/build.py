@@ -61,7 +61,7 @@ def _run_notebooks(staging: Path, chapters: Sequence[str], settings: Settings, j
 
 def _render(staging: Path) -> Path:
     say("Rendering the pages.")
-    launch = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    launch = [sys.executable, "-c", notebooks.STARTUP.read_text() + "from jupyter_book.cli.main import main; main()"]
     done = subprocess.run(
         [*launch, "build", staging, "-W", "--keep-going", "--all", "-q"], capture_output=True, text=True
     )

@@ -19,6 +19,7 @@ import helpers
 from helpers.common import cache
 
 LIBRARIES = ("torch", "numpy", "pandas", "scipy", "scikit-learn", "matplotlib", "seaborn", "pillow", "ipywidgets")
+STARTUP = Path(__file__).with_name("startup.py")
 
 
 class BuildError(Exception):
@@ -70,7 +71,7 @@ def _start(notebook: Path, parameters: dict[str, object]) -> psutil.Popen:
     command = [sys.executable, "-m", "papermill", notebook, notebook, "--no-request-save-on-cell-execute"]
     with notebook.with_suffix(".log").open("wb") as log:
         # The notebooks run at once, and spare threads would spin.
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONSTARTUP": str(STARTUP)}
         return psutil.Popen(
             [*command, "-y", json.dumps(parameters, ensure_ascii=False)], stdout=log, stderr=log, env=environment
         )

@@ -1,6 +1,7 @@
 """Runs tasks on this machine, each in a process of its own, so that one that dies takes no other with it."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
@@ -29,7 +30,8 @@ from helpers.study.worker import Worker, record_failure
 
 # Each process is forked from a server that has imported these, so it starts at once.
 PRELOAD = ["helpers.study.local", "helpers.augment.compiled", "helpers.models.winograd.kernels", "torch._dynamo"]
-START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+# Windows cannot fork, and on macOS Metal does not survive it.
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 
 
 def _stop_when_orphaned() -> None:
@@ -50,6 +52,7 @@ def _keep_freed_memory() -> None:
 
 
 def _child(task: Task, store: Store, device: torch.device, environment: dict[str, str], pipe: Connection) -> None:
+    gc.freeze()  # or the collector would walk, and so copy, every page that it shares with the server
     os.environ.clear()  # the server's copy dates from its own start
     os.environ.update(environment)
     warnings.showwarning = say_warning  # type: ignore[assignment]

@@ -33,10 +33,7 @@ def test_a_copy_of_a_profile_gives_the_same_keys(home, name):
 def test_what_a_profile_leaves_out_keeps_its_value():
     now, then = pins.defaults(), dict(PINNED["defaults"])
     assert set(then.pop("measures")) <= set(now["measures"])
-    assert {name for name in then if then[name] != now[name]} == {
-        "flatness_images",
-        "surface_images",
-    }
+    assert {name for name in then if then[name] != now[name]} == {"flatness_images"}  # as CHANGELOG.md says
 
 
 @pytest.mark.parametrize("name", [name for name in PINNED["names"] if name.split(".")[0] in pins.PACKAGES])
@@ -45,11 +42,14 @@ def test_public_names(name):
     if isinstance(then, list):
         assert now == then
         return
-    positional = [each for each in then["parameters"] if each[1] != "KEYWORD_ONLY"]
-    added = [each for each in now["parameters"] if each not in then["parameters"]]
-    assert now["parameters"][: len(positional)] == positional
-    assert len(now["parameters"]) - len(added) == len(then["parameters"])
-    assert not [each for each in added if "_empty" in each[2] and not each[1].startswith("VAR_")]
+    before, after = ({name: rest for name, *rest in each["parameters"]} for each in (then, now))
+    positional = [name for name, (kind, _) in before.items() if kind != "KEYWORD_ONLY"]
+    assert list(after)[: len(positional)] == positional and before.keys() <= after.keys()
+    for name, (kind, default) in after.items():
+        if name in before:
+            assert kind == before[name][0] and (default == before[name][1] or "_empty" in before[name][1])
+        else:
+            assert "_empty" not in default or kind.startswith("VAR_")
     assert set(then["fields"]) <= set(now["fields"])
 
 

@@ -22,7 +22,7 @@ def study(*options, **values):
 
 def test_the_records_are_those_of_the_stored_weights(smoke_records, digits):
     found = csv_file.read([smoke_records])
-    assert set(found.epochs) == {2} and set(found.status) == {"ok"} and found.run.nunique() == 16
+    assert set(found.epochs) == {2} and set(found.status) == {"ok"} and found.run.nunique() == 2
     row = found[found.metric == "clean_loss"].iloc[-1]
     model = models.build("tiny", 1, 10)
     model.load_state_dict(Store().tensors(row.run, "weights")[0])

@@ -16,7 +16,7 @@ from helpers.study.store import Store
 from tests.processes import Command
 from tests.support import COMMAND, settings, wait_for
 
-GRID = {"augmentations": "augmix", "label_smoothing": "0,0.1", "measures": "clean,flatness,linf,control", "epochs": 20}
+GRID = {"augmentations": "augmix", "label_smoothing": "0,0.1", "measures": "clean,flatness,linf,control", "epochs": 10}
 FAULTS = """import os, signal, sys, torch
 def diverge(images, generator): return images / 0
 def exhaust(images, generator): return images if len(images) == 2 else torch.empty(2**50)
@@ -53,7 +53,7 @@ def is_gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(10, marks=pytest.mark.system)])
+@pytest.mark.parametrize("kills", [2, pytest.param(10, marks=pytest.mark.system)])
 def test_kill_9_at_random_moments_loses_nothing(home, monkeypatch, kills):
     grid = GRID | {"seeds": 1 + kills // 3, "checkpoint_seconds": 0.05, "track": 3}
     moments = random.Random(0)

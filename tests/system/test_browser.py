@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 from playwright.sync_api import expect, sync_playwright
 
-from helpers import audit, models
+from helpers import audit, models, study
 from helpers.book.build import CHAPTERS
 from helpers.cli import main
 from tests.support import ROOT, dead_links, trained, visible
@@ -18,15 +18,14 @@ pytestmark = pytest.mark.system
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, smoke_records):
+def site(tmp_path_factory):
     """Built from records alone, into a folder that holds the user's own files."""
     folder = tmp_path_factory.mktemp("book")
     (folder / "html").mkdir()
     for mine in ("notes.txt", "html/CNAME"):
         (folder / mine).write_text("mine")
-    Path(folder, "r.csv").write_text(
-        smoke_records.read_text().replace("mnist5k", "数字").replace("CutOut", "_mine.py:f")
-    )
+    found = study.run("smoke", augmentations="erm,cutout,sam,ball", unsmoothed="cutout,sam,ball")
+    found.replace({"mnist5k": "数字", "CutOut": "_mine.py:f"}).to_csv(folder / "r.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROBUSTBOOK_HOME", str(folder / "home"))
         assert main(["build", "--records", str(folder / "r.csv"), "--output", str(folder)]) == 0
