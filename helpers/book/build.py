@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -61,7 +60,7 @@ def _run_notebooks(staging: Path, chapters: Sequence[str], settings: Settings, j
 
 def _render(staging: Path) -> Path:
     say("Rendering the pages.")
-    launch = [sys.executable, "-c", notebooks.STARTUP.read_text() + "from jupyter_book.cli.main import main; main()"]
+    launch = notebooks.launching("jupyter_book.cli.main", "main")
     done = subprocess.run(
         [*launch, "build", staging, "-W", "--keep-going", "--all", "-q"], capture_output=True, text=True
     )

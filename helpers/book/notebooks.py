@@ -67,8 +67,13 @@ def _inputs(notebook: Path, parameters: dict[str, object], records: Path) -> obj
     return [contents, parameters, cache.stamps(package), list(map(version, LIBRARIES))]
 
 
+def launching(module: str, function: str) -> list[str]:
+    """The command that runs a tool in this very environment, whatever is on the PATH."""
+    return [sys.executable, "-c", f"{STARTUP.read_text()}from {module} import {function}; {function}()"]
+
+
 def _start(notebook: Path, parameters: dict[str, object]) -> psutil.Popen:
-    command = [sys.executable, "-m", "papermill", notebook, notebook, "--no-request-save-on-cell-execute"]
+    command = [*launching("papermill.cli", "papermill"), notebook, notebook, "--no-request-save-on-cell-execute"]
     with notebook.with_suffix(".log").open("wb") as log:
         # The notebooks run at once, and spare threads would spin.
         environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONSTARTUP": str(STARTUP)}

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -46,20 +47,20 @@ class Metric:
             )
         return replace(self, name=name, label=label)
 
-    @property
-    def _pattern(self) -> str:
-        return re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(self.name))
+    @cached_property
+    def _pattern(self) -> re.Pattern:
+        return re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(self.name)))
 
     def fields_in(self, name: str) -> dict[str, str] | None:
         """None if the name is another metric's."""
-        match = re.fullmatch(self._pattern, name)
+        match = self._pattern.fullmatch(name)
         return match and match.groupdict()
 
     def select(self, records: pd.DataFrame) -> pd.DataFrame:
         """Its rows, with a further column for each field."""
         fields = {name: found for name in records.metric.unique() if (found := self.fields_in(name)) is not None}
         rows = records[records.metric.isin(list(fields))]
-        columns = re.compile(self._pattern).groupindex
+        columns = self._pattern.groupindex
         return rows.assign(**{column: [fields[name][column] for name in rows.metric] for column in columns})
 
     def read(self, value: float, samples: int, standard_error: float | None = None, note: str = "") -> "Reading":
