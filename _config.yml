@@ -33,6 +33,8 @@ sphinx:
       home_page_in_toc: true
       use_download_button: false
       use_fullscreen_button: false
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     # A static page has no kernel, so it shows the sliders' HTML form and not their widgets.
     nb_ipywidgets_js: {}
     nb_mime_priority_overrides: [[html, application/vnd.jupyter.widget-view+json, null]]

@@ -15,7 +15,7 @@ from helpers.cli import main
 from helpers.data.dataset import DataWarning
 from helpers.data.domains import divide
 from helpers.study import csv_file
-from tests.report.test_latex import compiled
+from tests.plots.test_latex import compiled
 from tests.support import ONE_RUN
 
 SOURCE = """
