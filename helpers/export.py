@@ -8,9 +8,10 @@ import pandas as pd
 
 from helpers import analysis, plots
 from helpers.analysis.numbers import heading
-from helpers.analysis.runs import cells, in_words
+from helpers.analysis.runs import WHOSE, cells, checked, in_words
 from helpers.analysis.tables import UNRANKED, samples, span
 from helpers.common import outputs
+from helpers.common.checks import InputError
 from helpers.plots import latex
 from helpers.study import csv_file
 from helpers.study.measures.entries import metric_named
@@ -115,7 +116,9 @@ def save(records: pd.DataFrame, folder: str | Path) -> None:
     >>> records = study.recorded().query("dataset == 'pacs'")
     >>> export.save(records.replace({"method": {"ERM": "Baseline"}}), "results")
     """
-    records = tidied(records)
+    records = tidied(checked(records))
+    if WHOSE in records and records[WHOSE].nunique() > 1:
+        raise InputError("These records have several owners in `whose`; save each one's in a folder of its own.")
     publish(records, analysis.verdicts(records), Path(folder))
 
 
@@ -133,4 +136,4 @@ def publish(records: pd.DataFrame, verdicts: pd.DataFrame, folder: Path) -> None
         stem = re.sub(r"[^\w.]+", "-", name.lower()).strip("-.")
         for form in ("pdf", "svg"):
             contents |= {f"figures/{file}": content for file, content in drawing.as_files(stem, form).items()}
-    outputs.publish(folder, contents)
+    outputs.publish(folder, contents, "study")

@@ -7,6 +7,7 @@ import pandas as pd
 from helpers.analysis.comparison import compare_each
 from helpers.analysis.runs import WHOSE, checked
 from helpers.study.measures.entries import metric_named
+from helpers.study.records import SETTINGS
 
 BASELINES = {"Augmentation": {"augmentation": "erm"}, "Smoothing": {"label_smoothing": 0}}
 
@@ -48,8 +49,8 @@ def verdicts(records: pd.DataFrame) -> pd.DataFrame:
     >>> set(analysis.verdicts(study.recorded().query("dataset == 'pacs'")).claim)
     {'Augmentation lowers error on unseen domains'}
     """
-    owner = [name for name in (WHOSE, "dataset") if name in checked(records)]
-    least = records[records.label_smoothing == records.groupby(owner).label_smoothing.transform("min")]
+    cell = [name for name in (WHOSE, "dataset", *SETTINGS) if name in checked(records)]
+    least = records[records.label_smoothing == records.groupby(cell, dropna=False).label_smoothing.transform("min")]
     tables = []
     for claim in CLAIMS:
         of_augmentation = claim.cause == "Augmentation"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from helpers.analysis.effects import Effect
-from helpers.analysis.runs import WHOSE, cells, differing, in_words, own_axes, values
+from helpers.analysis.runs import WHOSE, cells, differing, images_asked, in_words, own_axes, values
 from helpers.augment import methods
 from helpers.common import callables
 from helpers.common.checks import InputError, unknown
@@ -18,7 +18,7 @@ from helpers.study.measures.flatness import TOO_FEW
 from helpers.study.records import CELL, is_blank
 
 _RECIPE = ("dataset", "augmentation", "label_smoothing")
-_NEEDED = (*CELL, "method", "metric", "value", "samples", "note", "status")
+_NEEDED = (*CELL, "method", "metric", "value", "samples", "note", "status", "measurement")
 _NAME_A_PAIR = 'Name one pair to compare, as in augmentation=("erm", "augmix") or weight_decay=(5e-4, 5e-3).'
 
 
@@ -27,6 +27,8 @@ def _where(runs: pd.DataFrame, column: str, wanted: Any) -> pd.DataFrame:
         raise unknown("column", column, map(str, runs.columns))
     if len(runs) and is_blank(runs[column]).all() and wanted not in ("", None):
         raise InputError(f"These records do not say what {column} was, so it cannot choose among them.")
+    if (column, wanted) == ("train_images", "all") and (is_all := images_asked(runs) == "all").any():
+        return runs[is_all]
     options = list(wanted) if isinstance(wanted, Set) else [wanted]
     if column == "augmentation":
         options = [methods.recorded(each).name for each in options]
@@ -68,7 +70,7 @@ def _check_alike(sides: list[pd.DataFrame], named: Set[str]) -> None:
     )
 
 
-def _by_seed(side: pd.DataFrame, named: Set[str]) -> dict[int, list[float]]:
+def by_seed(side: pd.DataFrame, named: Set[str]) -> dict[int, list[float]]:
     """Each seed's value for every held-out domain, and for every member of a set that is to be averaged."""
     place = ["seed", "held_out", *(name for name in named - {"seed", "run"} if side[name].nunique() > 1)]
     found: dict[tuple, float] = {}
@@ -84,7 +86,7 @@ def _by_seed(side: pd.DataFrame, named: Set[str]) -> dict[int, list[float]]:
 
 
 def _effect(sides: list[pd.DataFrame], named: Set[str], statistic: str) -> Effect:
-    first, second = (_by_seed(side, named) for side in sides)
+    first, second = (by_seed(side, named) for side in sides)
     if not (seeds := sorted(first.keys() & second.keys())):
         raise InputError("The two sides have no seed in common, so they cannot be paired.")
     before, after = (np.array([side[seed] for seed in seeds]).T for side in (first, second))
@@ -92,13 +94,24 @@ def _effect(sides: list[pd.DataFrame], named: Set[str], statistic: str) -> Effec
         after = after * math.nan
     effect = Effect.between(before, after, metric_named(sides[1].metric.iloc[0]), statistic=statistic)
     effect.changes.index = pd.Index(seeds, name="seed")
+    return replace(effect, obstacle=_obstacle(sides, named, seeds) or effect.obstacle)
+
+
+def _obstacle(sides: list[pd.DataFrame], named: Set[str], seeds: list[int]) -> str:
+    """How the way that they were measured keeps the two sides from being compared."""
+    ways = []
     for side in sides:
-        if any(TOO_FEW in note and seed in seeds for note, seed in zip(side.note, side.seed, strict=True)):
-            why = (
-                f"a few of the {side.samples.min():,} images carry the value; raise flatness_images or flatness_budget"
-            )
-            return replace(effect, obstacle=why)
-    return effect
+        rows = zip(*(side[name].tolist() for name in ("seed", "value", "measurement", "samples", "note")), strict=True)
+        ways.append({tuple(way) for seed, value, *way in rows if seed in seeds and not math.isnan(value)})
+    for _, samples, note in ways[0] | ways[1]:
+        if TOO_FEW in note:
+            return f"a few of the {samples:,} images carry the value; raise flatness_images or flatness_budget"
+    # A measure's key also changes with its version, so its sample and its note, which gives any radius, decide.
+    keys, manners = zip(*(({way[0] for way in own} - {""}, {way[1:] for way in own}) for own in ways), strict=True)
+    is_comparable = "dataset" in named or sides[0].metric.iloc[0] != sides[1].metric.iloc[0]
+    if all(keys) and keys[0] != keys[1] and manners[0] != manners[1] and not is_comparable:
+        return "the two sides were measured on other samples, or with other settings"
+    return ""
 
 
 def _sides(records: pd.DataFrame, metric: str | tuple[str, str]) -> list[pd.DataFrame]:
@@ -164,7 +177,10 @@ def _each(runs: pd.DataFrame, varied: str, baseline: Any) -> Iterator[tuple[dict
                 was_measured = all(side.value.notna().any() or (side.status != "ok").any() for side in (first, second))
                 if was_measured and set(first.seed) & set(second.seed):
                     place = dict(zip([*recipe, varied], [*names, value], strict=True))
-                    yield cell | {"cell": in_words(cell), "method": second.method.iloc[0]} | place, [first, second]
+                    yield (
+                        cell | {"cell": in_words(cell), "method": second.method.iloc[0], "varied": varied} | place,
+                        [first, second],
+                    )
 
 
 def compare_each(records: pd.DataFrame, metric: str, *, statistic: str = "mean", **baseline: Any) -> pd.DataFrame:
@@ -185,6 +201,15 @@ def compare_each(records: pd.DataFrame, metric: str, *, statistic: str = "mean",
         raise unknown("column", varied, map(str, runs.columns))
     value = methods.recorded(value).name if varied == "augmentation" else value
     rows = [place | _effect(sides, {varied}, statistic).as_row() for place, sides in _each(runs, varied, value)]
-    usual = [*[WHOSE] * (WHOSE in runs), "dataset", "cell", "augmentation", "method", "label_smoothing", *Effect.ROW]
+    usual = [
+        *[WHOSE] * (WHOSE in runs),
+        "dataset",
+        "cell",
+        "augmentation",
+        "method",
+        "label_smoothing",
+        "varied",
+        *Effect.ROW,
+    ]
     found = pd.DataFrame(rows)
     return found.reindex(columns=[*found.columns.difference(usual, sort=False), *usual])

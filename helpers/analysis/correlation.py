@@ -1,14 +1,17 @@
 """Rank correlation between two metrics, across the recipes of a study."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm, rankdata
 
+from helpers.analysis.comparison import by_seed
 from helpers.analysis.intervals import Interval
 from helpers.analysis.runs import cells, in_words, values
 from helpers.common.checks import InputError
+from helpers.study.measures.flatness import TOO_FEW
 
 FEWEST_RECIPES = 4  # the interval's variance has n − 3 below the line
 
@@ -54,8 +57,17 @@ def correlate(records: pd.DataFrame, first: str, second: str, given: str | None 
     runs = pd.concat(values(records, metric) for metric in metrics)
     if len(found := [in_words(cell) for cell, _ in cells(runs)]) > 1:
         raise InputError(f"These records have several cells ({'; '.join(found[:3])}); keep the rows of one.")
-    wide = runs.pivot_table("value", ["augmentation", "label_smoothing"], ["metric", "seed"])
-    if not set(metrics) <= set(wide.columns.get_level_values(0)):
+    tables = [
+        {
+            recipe: {seed: np.mean(parts) for seed, parts in by_seed(own, set()).items()}
+            for recipe, own in runs[runs.metric == metric].groupby(["augmentation", "label_smoothing"])
+        }
+        for metric in metrics
+    ]
+    wide = pd.concat([pd.DataFrame(table).T for table in tables], axis=1, keys=range(len(metrics)))
+    columns = [wide[index].reindex(columns=runs.seed.unique()) for index in range(len(metrics))] if wide.size else []
+    if not columns or not (is_measured := np.all([each.notna().any(axis=1) for each in columns], axis=0)).any():
         return Interval(math.nan, math.nan, math.nan, 0)
-    wide = wide[np.all([wide[metric].notna().any(axis=1) for metric in metrics], axis=0)]
-    return rank_correlation(*(wide[metric].reindex(columns=runs.seed.unique()).to_numpy() for metric in metrics))
+    correlation = rank_correlation(*(each[is_measured].to_numpy() for each in columns))
+    is_unranked = runs.note.str.contains(TOO_FEW).any()
+    return replace(correlation, obstacle="a few images carry the value" if is_unranked else "")

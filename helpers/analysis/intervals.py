@@ -37,6 +37,8 @@ class Interval:
     @property
     def verdict(self) -> str:
         """Of the claim that the mean is below zero. The margin keeps rounding from deciding a tie."""
+        if self.obstacle:
+            return "untestable"
         return "holds" if self.high < -1e-12 else "fails" if self.low > 1e-12 else "undecided"
 
     def __neg__(self) -> "Interval":

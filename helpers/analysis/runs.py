@@ -51,6 +51,7 @@ def values(records: pd.DataFrame, metric: str) -> pd.DataFrame:
     0.29
     """
     place = [name for name in (WHOSE, "run", *CELL, *SETTINGS) if name in checked(records)]
+    place += own_axes(records, place)
     run = records.groupby(place, dropna=False, sort=False).ngroup().to_numpy()
     records = records.set_axis(run)
     found = records[records.metric == metric]
@@ -92,22 +93,31 @@ def differing(runs: pd.DataFrame) -> list[str]:
 
 def own_axes(runs: pd.DataFrame, settled: list[str]) -> list[str]:
     """The user's columns that tell apart runs which the others do not."""
-    runs = runs[runs.value.notna()]
     axes: list[str] = []
     for name in runs.columns.difference([*COLUMNS, WHOSE], sort=False):
-        place = [*CELL, "metric", *settled, *axes]
+        runs = runs[runs.value.notna()]
+        place = [*runs.columns.intersection(CELL), "metric", *settled, *axes]
         if runs.duplicated([*place, name]).sum() < runs.duplicated(place).sum():
             axes.append(name)
     return axes
 
 
+def images_asked(runs: pd.DataFrame) -> pd.Series:
+    """`train_images`, or "all" where each held-out domain has left its own number."""
+    domains = runs.groupby(["dataset", "train_images"], dropna=False).held_out.transform("nunique")
+    is_all = domains < runs.groupby("dataset").held_out.transform("nunique")
+    return runs.train_images.astype(object).mask(is_all, "all")
+
+
 def cells(runs: pd.DataFrame, apart_from: tuple[str, ...] = ()) -> Iterator[tuple[dict, pd.DataFrame]]:
     """Each set of runs that share their data and their settings, with what sets it apart."""
     outer = [name for name in (WHOSE, "dataset") if name in runs and name not in apart_from]
+    runs = runs.reset_index(drop=True)
     for names, rows in runs.groupby(outer, sort=False, dropna=False) if outer else [((), runs)]:
         axes = [name for name in differing(rows) if name not in apart_from]
         axes += own_axes(rows, [*axes, *apart_from])
-        for settings, cell in rows.groupby(axes, sort=False, dropna=False) if axes else [((), rows)]:
+        keys = [images_asked(rows) if name == "train_images" else rows[name] for name in axes]
+        for settings, cell in rows.groupby(keys, sort=False, dropna=False) if axes else [((), rows)]:
             yield dict(zip([*outer, *axes], [*names, *settings], strict=True)), cell
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from helpers.analysis.comparison import by_seed
 from helpers.analysis.intervals import Interval
 from helpers.analysis.numbers import as_value, heading
 from helpers.analysis.runs import WHOSE, cells, in_words, values
@@ -27,8 +29,10 @@ def table(records: pd.DataFrame, *metrics: str) -> pd.DataFrame:
         for cell, runs in cells(values(records, metric.name)):
             for recipe, own in runs.groupby(["method", "label_smoothing"], sort=False):
                 if own.value.notna().any() or (runs.value.notna().any() and (own.status != "ok").any()):
-                    seeds = own.value.groupby(own.seed).agg(lambda domains: domains.mean(skipna=False))
-                    text = as_value(Interval.of(seeds), metric.percent) + UNRANKED * any(TOO_FEW in n for n in own.note)
+                    seeds = pd.Series({seed: np.mean(parts) for seed, parts in by_seed(own, set()).items()})
+                    seeds = seeds if set(own.held_out) == set(runs.held_out) else seeds * np.nan
+                    text = as_value(Interval.of(seeds), metric.percent)
+                    text += UNRANKED * any(TOO_FEW in note for note in own.note)
                     found.setdefault((cell.get(WHOSE), in_words(cell), *recipe), {})[
                         heading(metric.label, metric.percent)
                     ] = text

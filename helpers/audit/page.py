@@ -167,4 +167,4 @@ def save(found: Findings, folder: Path) -> None:
         for index, panel in enumerate(drawing.panels, 1):
             stem = name.lower().replace(" ", "-") + f"-{index}" * (len(drawing.panels) > 1)
             contents |= {f"figures/{stem}.{form}": panel.as_file(form) for form in ("pdf", "svg")}
-    outputs.publish(folder, contents)
+    outputs.publish(folder, contents, "audit")

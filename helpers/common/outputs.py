@@ -10,8 +10,6 @@ from pathlib import Path
 from helpers.common.files import write_atomically
 from helpers.common.terminal import say
 
-MANIFEST = ".robustbook-outputs.json"  # each file's name, and the checksum of what was written
-
 
 def spare_name(path: Path) -> Path:
     """NAME.replaced-1.csv, or the first such name that is free."""
@@ -23,17 +21,20 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _untouched(folder: Path) -> set[str]:
+def _untouched(manifest: Path) -> set[str]:
+    """The manifest has each file's name, and the checksum of what was written."""
+    folder = manifest.parent
     written: dict[str, str] = {}
     with suppress(FileNotFoundError, ValueError, TypeError):
-        written = dict(json.loads((folder / MANIFEST).read_bytes()))
+        written = dict(json.loads(manifest.read_bytes()))
     inside = (name for name in written if (folder / name).resolve().is_relative_to(folder.resolve()))
     return {n for n in inside if (folder / n).is_file() and _checksum((folder / n).read_bytes()) == written[n]}
 
 
-def publish(folder: Path, contents: Mapping[str, bytes]) -> None:
-    """Writes the files, by their names within `folder`, and removes those that only the last command made."""
-    ours = _untouched(folder)
+def publish(folder: Path, contents: Mapping[str, bytes], kind: str) -> None:
+    """Writes the files, by their names within `folder`, and removes those that only the last of this `kind` made."""
+    manifest = folder / f".robustbook-{kind}.json"
+    ours = _untouched(manifest)
     for name, content in contents.items():
         path = folder / name
         if name not in ours and path.exists() and not (path.is_file() and path.read_bytes() == content):
@@ -41,4 +42,4 @@ def publish(folder: Path, contents: Mapping[str, bytes]) -> None:
         write_atomically(path, content)
     for name in ours - contents.keys():
         (folder / name).unlink()
-    write_atomically(folder / MANIFEST, json.dumps({name: _checksum(each) for name, each in contents.items()}).encode())
+    write_atomically(manifest, json.dumps({name: _checksum(each) for name, each in contents.items()}).encode())

@@ -6,16 +6,25 @@ import pandas as pd
 
 from helpers.analysis import paper
 from helpers.analysis.effects import MARGINS, unit_of
-from helpers.analysis.runs import WHOSE
+from helpers.analysis.runs import WHOSE, in_words
 from helpers.plots.drawing import GREY, Drawing, colour_of, legend_below, wrapped
 from helpers.plots.notes import OWNERS, about
 from helpers.study.measures.entries import metric_named
+from helpers.study.records import SETTINGS
 
 _MARKS = {"recorded": "s", "paper": "D"}
 
 
 def _name(row: pd.Series) -> str:
     return ": ".join(filter(None, [OWNERS.get(row[WHOSE], row[WHOSE]), row.cell]))
+
+
+def _row_name(row: pd.Series, is_repeated: bool) -> str:
+    if row.varied in SETTINGS or (is_repeated and row.varied not in ("augmentation", "label_smoothing")):
+        return f"{row.method}, {in_words({row.varied: row[row.varied]})}" + f", ε = {row.label_smoothing:g}" * bool(
+            row.label_smoothing
+        )
+    return row.method + f", ε = {row.label_smoothing:g}" * bool(is_repeated)
 
 
 def _nearest(others: pd.DataFrame, dataset: str) -> pd.DataFrame:
@@ -28,8 +37,7 @@ def _panel(drawing: Drawing, lead: pd.DataFrame, marks: list[pd.DataFrame], titl
     metric = metric_named(lead.metric.iloc[0])
     unit = unit_of(metric)
     scale = 100 if unit else 1
-    several = lead.duplicated("method").any()
-    names = [row.method + f", ε = {row.label_smoothing:g}" * bool(several) for row in lead.itertuples()]
+    names = [_row_name(row, lead.duplicated("method").any()) for _, row in lead.iterrows()]
     names = [
         wrapped(name + " (untestable)" * (why == "untestable")) for name, why in zip(names, lead.verdict, strict=True)
     ]

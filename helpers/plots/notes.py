@@ -6,12 +6,12 @@ import re
 
 import pandas as pd
 
-from helpers.analysis.runs import WHOSE, cells, in_words
+from helpers.analysis.runs import WHOSE, cells, checked, in_words
 from helpers.analysis.tables import samples, span
 from helpers.plots.markup import Html, join, note, tag
 from helpers.study import csv_file
 from helpers.study.measures.entries import metric_named
-from helpers.study.records import CELL, SETTINGS, incomplete_runs
+from helpers.study.records import CELL, SETTINGS, incomplete_runs, table
 
 OWNERS = {"yours": "Yours", "recorded": "Recorded", "paper": "The paper"}
 MOST_PLAIN_BYTES = 8192  # more are compressed, to keep a page small
@@ -47,6 +47,7 @@ def about(records: pd.DataFrame, *metrics: str) -> Html:
     >>> "500 steps" in plots.about(study.recorded().query("dataset == 'pacs'"), "domain_error").source
     True
     """
+    records = table(checked(records))
     ours = records[records[WHOSE] != "paper"] if WHOSE in records else records
     parts = [part for metric in map(metric_named, metrics) for part in (metric, *metric.mean_of)]
     wanted = {name for name in ours.metric.unique() if any(part.fields_in(name) is not None for part in parts)}

@@ -196,6 +196,14 @@ def _with_settings(held: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
     return held.assign(**{name: held[name].mask(is_blank(held[name]) & fillable, known[name]) for name in SETTINGS})
 
 
+def _typed_over(held: pd.DataFrame, found: pd.DataFrame) -> np.ndarray:
+    """The rows without a run's key for which the study has a value, under any settings that they give."""
+    typed = held[~held.run.str.fullmatch(RUN_KEY)].reset_index(names="_row")
+    pairs = typed.merge(found, on=[*CELL, "metric"], suffixes=("", "_found"))
+    agree = (is_blank(pairs[name]) | (pairs[name] == pairs[f"{name}_found"]).fillna(False) for name in SETTINGS)
+    return held.index.isin(pairs._row[np.all([each.to_numpy(bool) for each in agree], axis=0)])
+
+
 def update(
     path: Path, collect: Callable[[records.Earlier], pd.DataFrame], outdated: Callable[[pd.DataFrame], np.ndarray]
 ) -> pd.DataFrame:
@@ -210,8 +218,7 @@ def update(
         place = [*CELL, *SETTINGS, "metric", "run"]
         same = _is_in(held, found, *place, "measurement", "value", "reason")
         placeholder = (held.status != "ok") & _is_in(held, found, "run", "measurement")
-        typed_over = ~held.run.str.fullmatch(RUN_KEY) & _is_in(held, found, *CELL, "metric")
-        leaving = ~same & (placeholder | typed_over | _is_in(held, found, *place) | outdated(held))
+        leaving = ~same & (placeholder | _typed_over(held, found) | _is_in(held, found, *place) | outdated(held))
         valued = leaving & ((held.status == "ok") | (held[theirs] != "").any(axis=1))
         if valued.any():
             _set_aside(sheet, held[valued], path)

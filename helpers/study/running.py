@@ -47,7 +47,8 @@ def _outdated(tasks: Sequence[Task], rows: pd.DataFrame) -> np.ndarray:
         with suppress(InputError):  # a method that is not ours to judge
             place = {name: row[name] for name in ("label_smoothing", "seed", "held_out")}
             place["method"] = known.get(row["augmentation"]) or methods.parse(row["augmentation"]).resolved()
-            alike = [run for run in examples if is_alike(row, run)]
+            nearest = [run for run in examples if (run.data.name, run.held_out) == (row["dataset"], row["held_out"])]
+            alike = [run for run in nearest or examples if is_alike(row, run)]
             fitting = {replace(run, **place, is_second_try=again).key for run in alike for again in (False, True)}
             return bool(alike) and row["run"] not in fitting - replaced
         return False

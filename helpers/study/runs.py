@@ -75,7 +75,11 @@ class Run:
 
     @cached_property
     def tracked_steps(self) -> list[int]:
-        steps = self.settings.steps or self.settings.epochs * max(1, self.train_images // self.batch_images)
+        if not self.settings.track:
+            return []
+        sizes = list(map(len, self.division().sources))
+        steps_per_epoch = max(1, sum(sizes) // (self.settings.batch_size * len(sizes)))
+        steps = self.settings.steps or self.settings.epochs * steps_per_epoch
         points = min(self.settings.track, steps)
         return [math.ceil(point * steps / points) for point in range(1, points + 1)]
 

@@ -183,3 +183,37 @@ def test_a_mean_that_one_owner_holds_whole_is_still_found_from_the_parts_of_anot
     whole = results({"erm": [0.5], "cutout": [0.4]}, "domain_error")
     found = analysis.compare_each(analysis.together(yours=parts, paper=whole), "domain_error", augmentation="erm")
     assert dict(zip(found.whose, found.effect, strict=True)) == pytest.approx({"yours": -0.2, "paper": -0.1})
+
+
+def test_sides_that_were_measured_differently_get_no_verdict():
+    old = results({"erm": ERM}, "trace", samples=100, measurement="flatness-1")
+    new = results({"cutout": CUTOUT}, "trace", samples=4000, measurement="flatness-2")
+    assert "other samples" in compare(pd.concat([old, new]), "trace").obstacle
+    assert compare(pd.concat([old.assign(samples=4000), new]), "trace").verdict == "holds"
+
+
+def test_a_table_averages_only_what_belongs_together():
+    records = results({"erm": ERM}, run="r1", epochs=2)
+    with_own = pd.concat([records, results({"erm": CUTOUT}, "ece")])
+    assert [cell[:4] for cell in analysis.table(with_own, "corruption_error", "ece").iloc[0]] == ["50.0", "0.47"]
+    with pytest.raises(ValueError, match="choose with samples="):
+        analysis.table(
+            pd.concat([records.assign(samples=9), records.assign(samples=99, value=0.1)]), "corruption_error"
+        )
+    partial = held_out(a={"erm": ERM, "cutout": ERM}, b={"erm": CUTOUT})
+    assert analysis.table(partial, "domain_error").iloc[1, 0] == "missing"
+
+
+def test_a_mean_of_parts_keeps_to_the_users_column_and_all_images_are_one_cell():
+    def lab(cutout, sizes):
+        rows = held_out(a={"erm": ERM, "cutout": cutout}, b={"erm": ERM, "cutout": cutout})
+        return rows.assign(train_images=rows.held_out.map(sizes))
+
+    better, worse = lab(CUTOUT, {"a": 40, "b": 60}), lab([0.9] * 3, {"a": 40, "b": 60})
+    expected = np.mean(CUTOUT) - np.mean(ERM)
+    labs = pd.concat([better.assign(lab="A"), worse.assign(lab="B")])
+    assert compare(labs, "domain_error", lab="A").effect == pytest.approx(expected)
+    swept = pd.concat([better, worse.assign(train_images=10)])
+    assert compare(swept, "domain_error", train_images="all").effect == pytest.approx(expected)
+    each = analysis.compare_each(swept, "domain_error", augmentation="erm")
+    assert each.train_images.tolist() == ["all", 10] and each.effect[0] == pytest.approx(expected)

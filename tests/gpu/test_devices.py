@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -158,6 +159,7 @@ def test_every_measure_works_on_the_device(device, name, patterns_file, monkeypa
         trained = Trained(
             moved, run.data, division, torch.device(place), 0, parse("cutout"), lambda: moved, lambda: initial
         )
+        trained = replace(trained, snapshots=lambda: [(20, moved)])
         return {reading.row.metric: reading.row.value for reading in measurement.take(trained)}
 
     expected = values_on("cpu")

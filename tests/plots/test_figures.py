@@ -50,6 +50,14 @@ def test_each_metric_has_its_own_sample_size_and_each_download_its_own_name():
     assert gzip.decompress(base64.b64decode(second["href"].partition(",")[2])).count(b"_noise/") == 15 * 136
 
 
+def test_a_swept_setting_names_its_rows_from_a_plain_csv(tmp_path):
+    cells = (results({"erm": [0.5, 0.6 + decay]}, weight_decay=decay) for decay in (0, 0.01, 0.1))
+    pd.concat(cells).drop(columns="batch_size").to_csv(tmp_path / "r.csv", index=False)
+    records = pd.read_csv(tmp_path / "r.csv")
+    (panel,) = plots.forest(analysis.compare_each(records, "corruption_error", weight_decay=0), records=records).panels
+    assert [label.get_text().split()[-1] for label in panel.figure.axes[0].get_yticklabels()] == ["0.01", "0.1"]
+
+
 def test_a_failed_run_is_a_gap_that_the_figure_names():
     records = results({"erm": [0.5, 0.6, 0.7], "cutout": [0.1, None, 0.2]}, reason="it diverged")
     assert pd.isna(analysis.compare_each(records, "corruption_error", augmentation="erm").effect.item())

@@ -98,6 +98,13 @@ def test_what_a_user_adds_survives(home, form):
     assert not list(Path().glob("*replaced*"))
 
 
+def test_a_typed_row_gives_way_only_to_a_run_with_its_settings(home):
+    rows = (f"mnist5k,erm,0,0,clean_error,0.5,{epochs}" for epochs in ("", 200))
+    Path("r.csv").write_text("\n".join([",".join([*csv_file.REQUIRED, "epochs"]), *rows]))
+    assert study("--csv", "r.csv") == 0 and len(pd.read_csv("r.replaced-1.csv")) == 1
+    assert pd.read_csv("r.csv").query("metric == 'clean_error'").epochs.tolist() == [200, 2]
+
+
 def test_a_windows_code_page_is_refused_and_left_as_it_was(home, capsys):
     content = f"{','.join(csv_file.REQUIRED)},remark\nd,erm,0,0,m,1,zły\n".encode("cp1250")
     Path("r.csv").write_bytes(content)

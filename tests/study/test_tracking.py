@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from helpers import measure, plots, study
+from helpers.study import plan, profile
 from helpers.study.store import Store
-from tests.support import ONE_RUN
+from tests.support import ONE_RUN, write_pictures
 
 
 def run(**settings):
@@ -30,3 +31,10 @@ def test_tracking_changes_no_weight_and_ends_at_the_trained_network(home, monkey
     assert not list(Store().folder.rglob("snapshot*")) and not list(Store().folder.rglob("checkpoint*"))
     (line,) = plots.tracked(at_once, "weight_norm").panels[0].figure.axes[0].lines
     assert line.get_xydata()[-1].tolist() == pytest.approx([40, norm])
+
+
+@pytest.mark.parametrize("domains", ["ab", "abcde"])
+def test_the_last_point_is_the_last_step_however_many_domains_there_are(tmp_path, domains):
+    folder = write_pictures(tmp_path, [f"{domain}/{name}" for domain in domains for name in ("cat", "dog")], count=10)
+    run = plan.make(profile.load("smoke", {"dataset": folder, "batch_size": 4, "track": 3})).tasks[0].run
+    assert run.tracked_steps[-1] == run.trainer(run.division(), torch.device("cpu")).schedule.steps

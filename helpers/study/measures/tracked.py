@@ -10,7 +10,7 @@ from helpers import measure
 from helpers.study.datasets import DataSpec
 from helpers.study.measures.entries import Measure, Trained
 from helpers.study.measures.errors import CLEAN, TRAIN
-from helpers.study.measures.flatness import LAMBDA_MAX, TRACE, WEIGHT_NORM
+from helpers.study.measures.flatness import LAMBDA_MAX, TOO_FEW, TRACE, WEIGHT_NORM
 from helpers.study.metrics import Metric, Reading
 from helpers.study.settings import Settings
 
@@ -46,6 +46,7 @@ def tracked(on: Trained, *, points: int, images: int | None, test_images: int, b
     assert on.snapshots
     train = on.train(images)
     test = on.test(test_images)
+    is_sample = len(train[1]) < sum(map(len, on.division.sources))
     readings = []
     for step, model in on.snapshots():
         for metrics, examples in ((TRAIN, train), (CLEAN, test)):
@@ -55,6 +56,9 @@ def tracked(on: Trained, *, points: int, images: int | None, test_images: int, b
         flat = measure.flatness(model, *train, seed=on.seed, only=names, budget=budget, batch_size=on.batch_size)
         for name in names:
             metric = TRACKED[name].at(step=step)
-            readings.append(metric.read(getattr(flat, name), len(train[1]), flat.standard_error.get(name)))
+            note = TOO_FEW if is_sample and name in flat.too_few else ""
+            readings.append(metric.read(getattr(flat, name), len(train[1]), flat.standard_error.get(name), note))
     is_same = on.division.validation or all(map(torch.equal, model.parameters(), on.model.parameters()))
-    yield from (replace(each, row=each.row._replace(note="" if is_same else RETRAINED)) for each in readings)
+    for each in readings:
+        note = each.row.note if is_same else ", ".join(filter(None, [RETRAINED, each.row.note]))
+        yield replace(each, row=each.row._replace(note=note))
