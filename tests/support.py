@@ -1,6 +1,7 @@
 """Small things that several test files and the benchmarks use."""
 
 import functools
+import html
 import re
 import sys
 import time
@@ -146,7 +147,10 @@ def dead_links(site):
     from bs4 import BeautifulSoup
 
     pages = {path: BeautifulSoup(path.read_text(), "html.parser") for path in site.resolve().glob("[!_]*/**/*.html")}
-    anchors = {path: {"", *(tag["id"] for tag in page.select("[id]"))} for path, page in pages.items()}
+    anchors = {
+        path: {"", *map(html.unescape, re.findall(r' id="([^"]*)"', path.read_text()))}
+        for path in site.resolve().rglob("*.html")
+    }
     dead = []
     for path, page in pages.items():
         for link in (urlsplit(tag["href"]) for tag in page.select("a[href]")):

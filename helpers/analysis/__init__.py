@@ -3,7 +3,7 @@
 from helpers.analysis.claims import verdicts
 from helpers.analysis.comparison import compare, compare_each
 from helpers.analysis.correlation import correlate
-from helpers.analysis.paper import records as paper_records
+from helpers.analysis.paper import paper_records
 from helpers.analysis.runs import together, values
 from helpers.analysis.tables import table
 

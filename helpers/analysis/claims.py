@@ -9,7 +9,7 @@ from helpers.analysis.runs import WHOSE, checked
 from helpers.study.measures.entries import metric_named
 from helpers.study.records import SETTINGS
 
-BASELINES = {"Augmentation": {"augmentation": "erm"}, "Smoothing": {"label_smoothing": 0}}
+BASELINES: dict[str, dict] = {"Augmentation": {"augmentation": "erm"}, "Smoothing": {"label_smoothing": 0}}
 
 
 class Claim(NamedTuple):

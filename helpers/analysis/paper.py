@@ -15,7 +15,7 @@ def figures() -> pd.DataFrame:
     return pd.read_csv(Path(__file__).with_name("paper.csv"))
 
 
-def records() -> pd.DataFrame:
+def paper_records() -> pd.DataFrame:
     """Those figures as the records of one seed, with accuracies turned into errors.
 
     >>> from helpers import analysis

@@ -42,7 +42,7 @@ def as_list(value: object) -> list:
 def _number(low: float = 0, high: float = math.inf, *, excluding: float | None = None) -> Reader:
     def read(value: Any) -> float:
         value = read_number(value) if isinstance(value, str) else value
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not -math.inf < value < math.inf:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < math.inf:
             raise InputError("it must be a number")
         if value < low or value == low == excluding:
             raise InputError(f"it must be greater than {'or equal to ' * (low != excluding)}{low:,}")
@@ -200,7 +200,7 @@ def cells(values: Mapping[str, object], origins: Mapping[str, str], measures: Se
         chosen = measures if str(value).lower() == "all" else _many(_one_of(*measures))(value)
         return tuple(name for name in measures if name in chosen)
 
-    found = {}
+    found: dict[str, Any] = {}
     for name, read in (READERS | {"measures": read_measures}).items():
         value = values[name]
         try:

@@ -128,8 +128,8 @@ def test_every_slider_changes_a_figure_that_shares_its_screen(site, page, chapte
 
 def test_after_back_a_thumb_agrees_with_its_picture(site, page):
     def state():
-        thumb = demo.locator("input").first
-        return thumb.input_value(), demo.locator("output").first.inner_text(), demo.locator("img").first.screenshot()
+        thumb, value, picture = (demo.locator(part).first for part in ("input", "output", "img"))
+        return thumb.input_value(), value.inner_text(), picture.get_attribute("src")
 
     visit(page, site / "notebooks" / "flatness.html")
     demo = page.locator(".demo").first
