@@ -42,7 +42,8 @@ def as_list(value: object) -> list:
 def _number(low: float = 0, high: float = math.inf, *, excluding: float | None = None) -> Reader:
     def read(value: Any) -> float:
         value = read_number(value) if isinstance(value, str) else value
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < math.inf:
+        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if not is_number or not -math.inf < value < math.inf:
             raise InputError("it must be a number")
         if value < low or value == low == excluding:
             raise InputError(f"it must be greater than {'or equal to ' * (low != excluding)}{low:,}")
