@@ -58,10 +58,13 @@ def _header(text: str, path: Path) -> tuple[list[str], str]:
 
 def _numbers(text: pd.Series, decimal_comma: bool) -> tuple[pd.Series, pd.Series]:
     """The column's values, and which of them are faulty."""
+    # In a count, or among decimal commas, 4.000 may be four thousand.
+    grouped = text.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}" if text.name in WHOLE else r"-?[1-9]\d{0,2}\.\d{3}")
+    ambiguous = grouped & (text.name in WHOLE or text.str.contains(",").any())
     text = text.str.replace(",", ".") if decimal_comma else text
     readable = pd.to_numeric(text, errors="coerce").notna()
     values = text.where(readable).astype(float)  # exact, where to_numeric may be off in the last digit
-    faulty = ~readable & ~text.str.upper().isin(["", "NA", "N/A", "NAN"])
+    faulty = ambiguous | ~readable & ~text.str.upper().isin(["", "NA", "N/A", "NAN"])
     if text.name in WHOLE:
         faulty |= readable & ((values % 1 != 0) | (values.abs() >= 2**63))
     return values, faulty | ~np.isfinite(values) if text.name in CELL else faulty

@@ -55,6 +55,14 @@ def test_text_survives_the_csv(tmp_path, smoke_records, name):
     pd.testing.assert_frame_equal(csv_file.read([tmp_path / "a.csv"]), written)
 
 
+@pytest.mark.parametrize(("samples", "value"), [("4.000", "0,5"), ("4,000", "0.5"), ("4000", "1.250")])
+def test_a_separator_that_may_mark_thousands_is_refused(tmp_path, samples, value):
+    lines = ["dataset;augmentation;label_smoothing;seed;metric;samples;value", "d;erm;0;0;trace;10;2,125"]
+    (tmp_path / "a.csv").write_text("\n".join([*lines, f"d;erm;0;1;trace;{samples};{value}"]))
+    with pytest.raises(ValueError, match=r"line 3: \w+ must be a plain number"):
+        csv_file.read([tmp_path / "a.csv"])
+
+
 def test_records_as_a_spreadsheet_saves_them(tmp_path, smoke_records):
     written = csv_file.read([smoke_records]).head(8)
     text = written.rename(columns=str.title).to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
