@@ -3,6 +3,7 @@ import subprocess
 import pandas as pd
 import pytest
 
+from helpers import export, study
 from helpers.plots import latex
 
 NAMES = ["α=0.2", "λ_max", "L∞ ± −1", "é ł ą", "[x]", "*", "&%$#_{}\\~^", "模型 🙂", "a--b <c>", "two\n\nlines", "(a)"]
@@ -32,3 +33,13 @@ def test_every_letter_and_symbol_compiles(tmp_path):
     codes = [*range(0x500), *range(0x2000, 0x2300)]
     tables = (pd.DataFrame({"": ["".join(map(chr, codes[at : at + 32]))]}) for at in range(0, len(codes), 32))
     compiled("\\clearpage\n".join(latex.table(each, "All") for each in tables), tmp_path)
+
+
+@pytest.mark.system
+def test_a_studys_tables_compile_with_the_users_labels_and_its_values(tmp_path):
+    rows = study.recorded().query("dataset == 'cifar10-subset' and augmentation in ['erm', 'augmix']")
+    rows = rows[rows.metric.isin(["clean_error", "trace", "linf/pgd_error"])]
+    export.save(rows.replace({"method": {"AugMix": "α=0.2"}}), tmp_path)
+    text = compiled((tmp_path / "verdicts.tex").read_text(encoding="utf-8"), tmp_path)
+    error = rows.query("augmentation == 'augmix' and label_smoothing == 0 and metric == 'clean_error'").value.mean()
+    assert any("α=0.2" in line and f"{100 * error:.1f}" in line for line in text.splitlines())
