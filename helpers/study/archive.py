@@ -21,7 +21,7 @@ from helpers.study import csv_file, datasets, records
 from helpers.study.settings import as_list
 from helpers.study.store import Store
 
-RECORDED = {name: Path(__file__).with_name(f"{name}.csv.gz") for name in ("recorded",)}  # by their profiles
+RECORDED = {name: Path(__file__).with_name(f"{name}.csv.gz") for name in ("recorded", "curvature")}  # by their profiles
 
 
 @functools.cache

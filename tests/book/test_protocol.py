@@ -47,6 +47,13 @@ def test_the_page_gives_each_parts_seeds_and_its_gate():
     states(PAGE, f"`pacs` | {len(accuracy)} | {100 * accuracy.mean():.1f} %")
 
 
+def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
+    rows = study.recorded().query("dataset == 'cifar10-decayed'")
+    fit = rows.pivot_table("value", "augmentation", "metric")
+    error, ratio = 100 * fit.train_error.max(), fit.train_loss.max() / fit.train_loss["erm"]
+    states(PAGE, f"hold {rows.seed.nunique()} of part E's", f"{error:.1f} % training error, or {ratio:.1f} times")
+
+
 def test_the_cpu_profile_trains_the_runs_of_part_e(home):
     cpu, part = (
         {task.run.key for task in plan.make(profile.load(name, given), download=False).tasks}
