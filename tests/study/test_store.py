@@ -115,6 +115,7 @@ def test_a_set_of_domains_gets_a_run_for_each(home):
 def test_a_dry_run_writes_nothing(home, monkeypatch, tmp_path):
     study("--csv", "r.csv", dataset=write_pictures(Path("set"), "ab"))
     monkeypatch.setenv("ROBUSTBOOK_HOME", str(tmp_path / "second"))
+    (home / "cache").unlink()  # a link to the shared cache, which another test process may write to
     before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
     assert study("--dry-run", "--records", "r.csv", "--csv", "new.csv", dataset="set", seeds=2) == 0
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
