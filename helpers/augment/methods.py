@@ -119,10 +119,6 @@ class Method:
         return any(not term.kind.objective for term in self.terms)
 
     @property
-    def is_addition(self) -> bool:
-        return any(term.kind.addition for term in self.terms)
-
-    @property
     def is_users_own(self) -> bool:
         return any(term.name not in TERMS for term in self.terms)
 

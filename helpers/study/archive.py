@@ -16,8 +16,7 @@ from helpers.common.checks import InputError, unknown
 from helpers.common.draws import seeding_torch
 from helpers.common.plugins import Plugin
 from helpers.data import catalogue, loading
-from helpers.data.domains import Division, divide
-from helpers.study import csv_file, datasets, records
+from helpers.study import csv_file, records
 from helpers.study.settings import as_list
 from helpers.study.store import Store
 
@@ -163,16 +162,3 @@ def load_model(run_key: str, model: str | Callable | None = None) -> nn.Module:
             network.load_state_dict(weights)
             return network.eval()
     raise InputError(f"The weights of run {run_key} do not fit that model.")
-
-
-def division_of(run_key: str) -> Division:
-    """The images that a stored run was trained and measured on."""
-    store = Store()
-    names = store.names(run_key) or {}
-    if "images" not in names or (saved := store.tensors(run_key, "weights")) is None:
-        raise InputError(f"The store does not have run {run_key} with the place of its images.")
-    run = saved[1]["run"]
-    dataset = datasets.load_dataset(*names["images"], quiet=True)
-    if dataset.digest != run["data"]:
-        raise InputError(f"The images of run {run_key} have changed since it was trained.")
-    return divide(dataset, run["held_out"], run["seed"], run["train_images"])

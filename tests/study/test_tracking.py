@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from helpers import measure, plots, study
-from helpers.study import plan, profile
+from helpers.data.domains import divide
+from helpers.study import datasets, plan, profile
 from helpers.study.store import Store
 from tests.support import ONE_RUN, write_pictures
 
@@ -24,7 +25,8 @@ def test_tracking_changes_no_weight_and_ends_at_the_trained_network(home, monkey
     assert [name for name in found.index if "weight_norm" in name] == [f"tracked/weight_norm/{n}" for n in (14, 27, 40)]
     norm = torch.nn.utils.get_total_norm(model.parameters()).item()
     assert (found["tracked/clean_loss/40"], found["tracked/weight_norm/40"]) == pytest.approx((found.clean_loss, norm))
-    images = study.archive.division_of(plain.run[0]).sources[0]
+    dataset = datasets.load_dataset(*Store().names(plain.run[0])["images"], quiet=True)
+    images = divide(dataset, plain.held_out[0], int(plain.seed[0]), int(plain.train_images[0])).sources[0]
     exact = measure.flatness(model, images.images, images.labels, only=["trace"]).trace
     assert found["tracked/trace/40"] == pytest.approx(exact, rel=0.5)
     assert found["tracked/train_loss/14"] > found["tracked/train_loss/40"]
