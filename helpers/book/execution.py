@@ -26,9 +26,8 @@ class BuildError(Exception):
     """A notebook or a page failed."""
 
 
-def _inputs(parameters: dict[str, object], *files: Path) -> list:
-    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
-    return [contents, parameters]
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _installation() -> list:
@@ -60,7 +59,7 @@ def _run(notebook: Path, parameters: dict[str, object], kernel: KernelManager) -
 def execute(notebooks: Sequence[Path], parameters: dict[str, object], records: Path, jobs: int) -> None:
     """Runs each in place. Its outputs are used again until it, its inputs, the package or a library changes."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns of settings that a notebook does not list
-    installation = _installation()
+    shared = [*_installation(), parameters, _checksum(records)]
     kernels: list[KernelManager] = []
     idle: queue.SimpleQueue[KernelManager] = queue.SimpleQueue()
 
@@ -71,7 +70,7 @@ def execute(notebooks: Sequence[Path], parameters: dict[str, object], records: P
         finally:
             idle.put(kernel)
 
-    inputs = {notebook: installation + _inputs(parameters, notebook, records) for notebook in notebooks}
+    inputs = {notebook: [*shared, _checksum(notebook)] for notebook in notebooks}
     kept = {notebook: found for notebook in notebooks if (found := cache.find(inputs[notebook]))}
     waiting = [notebook for notebook in notebooks if notebook not in kept]
     pool = ThreadPoolExecutor(jobs)

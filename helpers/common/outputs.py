@@ -17,8 +17,8 @@ def spare_name(path: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
-def _checksum(path: Path) -> str | None:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def publish(folder: Path, contents: Mapping[str, bytes], kind: str) -> None:
@@ -27,8 +27,8 @@ def publish(folder: Path, contents: Mapping[str, bytes], kind: str) -> None:
     last: dict[str, str] = {}
     with suppress(FileNotFoundError, ValueError, TypeError):
         last = dict(json.loads(manifest.read_bytes()))
-    inside = (name for name in last if (folder / name).resolve().is_relative_to(folder.resolve()))
-    ours = {name for name in inside if _checksum(folder / name) == last[name]}
+    inside = {name: path for name in last if (path := folder / name).resolve().is_relative_to(folder.resolve())}
+    ours = {name for name, path in inside.items() if path.is_file() and _checksum(path.read_bytes()) == last[name]}
     for name, content in contents.items():
         path = folder / name
         if path.is_file() and path.read_bytes() == content:
@@ -38,4 +38,4 @@ def publish(folder: Path, contents: Mapping[str, bytes], kind: str) -> None:
         write_atomically(path, content)
     for name in ours - contents.keys():
         (folder / name).unlink()
-    write_atomically(manifest, json.dumps({name: _checksum(folder / name) for name in contents}).encode())
+    write_atomically(manifest, json.dumps({name: _checksum(content) for name, content in contents.items()}).encode())
