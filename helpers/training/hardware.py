@@ -105,5 +105,6 @@ def describe(device: torch.device) -> str:
         return "Apple GPU"
     with suppress(OSError):
         if name := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            return name[1]
+            # A virtual machine may give one name to generations that round differently.
+            return f"{name[1]} ({torch.backends.cpu.get_cpu_capability()})"
     return platform.processor() or platform.machine()
