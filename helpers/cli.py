@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     add = commands.add_parser("build", parents=[shared], help="run the study and render the book").add_argument
     add("--chapter", action="append", metavar="NAME", help="run only this chapter; may be repeated")
     add("--records", action="append", default=[], metavar="FILE", help="show these records instead of training")
-    add("--recorded", action="store_true", help="train nothing, and show the recorded study alone")
+    add("--recorded", action="store_true", help="train nothing, and show the recorded studies alone")
     add("--output", type=Path, default=Path("_build"), metavar="DIR", help="the book goes to DIR/html (_build)")
 
     add = commands.add_parser("study", parents=[shared], help="train and measure the grid of runs").add_argument
@@ -119,7 +119,7 @@ def _run(options: argparse.Namespace) -> int:
         from helpers.book.build import build
 
         if options.recorded and options.records:
-            _parser().error("--recorded shows the recorded study alone, so it cannot take --records")
+            _parser().error("--recorded shows the recorded studies alone, so it cannot take --records")
         arguments = (options.profile, dict(options.p), options.chapter, options.output, options.records, options.jobs)
         return build(*arguments, trains=not options.recorded)
     from helpers.audit import audit

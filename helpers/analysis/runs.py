@@ -10,7 +10,7 @@ from helpers.study.measures.entries import metric_named
 from helpers.study.measures.errors import DOMAIN
 from helpers.study.records import CELL, COLUMNS, SETTINGS, is_blank, table
 
-WHOSE = "whose"  # an optional column, which keeps your records apart from the recorded study's and the paper's
+WHOSE = "whose"  # an optional column, which keeps your records apart from the recorded ones and the paper's
 # What may differ without being an axis: each held-out domain leaves its own images, and seeds run on any machine.
 _WITHIN = {"train_images": ["held_out"], "precision": ["seed", "held_out"]}
 

@@ -28,7 +28,7 @@ def offer_downloads(notebook: Path, has_trained: bool) -> None:
     address = f"data:application/x-ipynb+json;base64,{base64.b64encode(notebook.read_bytes()).decode()}"
     links = [f'<a href="{address}" download="{notebook.name}">this notebook</a>']
     if measures(notebook):
-        links.append("{download}`the recorded study <../book/_generated/recorded.csv.gz>`")
+        links.append("{download}`the recorded studies <../book/_generated/recorded.csv.gz>`")
         links += ["{download}`your records <../book/_generated/records.csv>`"] * has_trained
     add_under_title(notebook, f"```{{div}} notebook-link\nDownload {', '.join(links)}.\n```")
 

@@ -1,4 +1,4 @@
-"""What is already known: the recorded study, and every run in the store."""
+"""What is already known: the recorded studies, and every run in the store."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-# The plan of the recorded study. The book's protocol page gives its questions, and the gates that set these sizes.
+# The plan of the first study. The book's protocol page gives its questions, and the gates that set these sizes.
 # It was fixed before the first run: list any change on that page.
 dataset: [cifar10-subset, cifar10-sweep, cifar10, pacs, cifar100-subset, tinyimagenet-subset]
 augmentations: [erm, augmix, pixmix@generated, randaugment, randconv, cutout]
