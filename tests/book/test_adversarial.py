@@ -163,12 +163,21 @@ def test_pgds_gain_grows_with_the_radius_and_the_worst_case_does_not_follow(chap
 
 
 @pytest.mark.parametrize("method", ["erm", "augmix"])
-def test_the_second_studys_one_seed(method):
+def test_in_the_second_study_the_worst_case_and_the_distance_show_no_gain(method):
     worst, distance = (
         smoothed(f"linf/{name}", "cifar10-attacked", method) for name in ("worst_error", "right_distance")
     )
-    assert worst.after > 0.99 and distance.seeds == 1
-    states(distance.change, f"{100 * smoothed('clean_error', 'cifar10-attacked').before:.0f} % in the second")
+    assert min(worst.before, worst.after) > 0.99 and distance.low < 0 < distance.high
+    states(distance.change, f"{distance.seeds} of its 8")
+    states(f"{100 * smoothed('clean_error', 'cifar10-attacked').before:.0f} % in the second")
+
+
+@pytest.mark.parametrize("radius", [2, 4])
+def test_in_the_second_study_the_worst_case_takes_most_of_pgds_gain(chapter, radius):
+    found = dict(chapter.by_radius(runs("cifar10-attacked"), 0.1))
+    gain, left = (found[f"{radius}/255, {name}"] for name in ("PGD", "worst case"))
+    assert gain.effect < 0 and left.effect > gain.effect / 2
+    states(" | ".join([f"{radius}/255", *(each.change.removesuffix(" points") for each in (gain, left))]))
 
 
 def test_pgd_fools_nearly_every_image_of_the_harder_data():

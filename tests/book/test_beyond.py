@@ -69,10 +69,10 @@ def test_no_correlation_with_error_is_left_given_the_training_error(subset):
 def test_where_all_fit_no_flatness_clearly_goes_with_less_error():
     rows = pages.part("cifar10-decayed")
     rows = rows[rows.metric.isin([*chapter.FLATNESS, "corruption_error", "train_loss"])]
-    rows = rows.groupby("seed").filter(lambda runs: runs.augmentation.nunique() == 7)
+    rows = pages.whole_seeds(rows)
     found = {name: analysis.correlate(rows, name, "corruption_error", "train_loss") for name in chapter.FLATNESS}
-    quoted = [found[name].mean for name in ("trace", "matched_trace", "eps_sharpness")]
-    assert all(each.low < 0 < each.high for each in found.values()) and quoted[2] > 0 and rows.seed.nunique() == 1
+    quoted = [found[name].mean for name in ("trace", "matched_trace", "pac_bayes", "eps_sharpness")]
+    assert all(each.low < 0 < each.high for each in found.values()) and max(quoted[:2]) < 0 < min(quoted[2:])
     pages.states(PAGE, *(number(each, sign="+", decimals=2) for each in quoted))
 
 

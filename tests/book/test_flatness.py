@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from scipy import optimize
+from scipy import optimize, stats
 from torch import nn
 from torch.nn import functional as F
 
@@ -128,16 +128,19 @@ def test_crops_alone_give_the_fall(decayed):
     each = analysis.compare_each(decayed.query("augmentation != 'nocrop'"), "trace", augmentation="erm")
     assert crops.high < 0 < augmix(decayed, "trace", "erm").low
     assert each.augmentation[each.effect < 0].tolist() == ["cutout"]
-    each = analysis.compare_each(decayed, "trace", augmentation="nocrop")
-    assert set(each.augmentation[each.effect > 0]) == {"pixmix@generated", "randconv"}
+    each = each.set_index("augmentation")
+    assert means(decayed, "train_loss").idxmax() == means(decayed, "trace").idxmax() == "randconv"
+    pages.states(PAGE, each.change.cutout, f"{1 + each.effect.randconv:.1f} times")
     pages.states(PAGE, pages.size(crops), crops.change, augmix(decayed, "trace", "erm").change)
 
 
 def test_the_methods_come_in_the_papers_order_and_in_that_of_their_fit(decayed):
-    printed = means(analysis.paper_records(), "trace").dropna().drop("erm").sort_values().index
-    whole = decayed.query("seed == 0 and augmentation in @FIVE")
-    trace, loss = (means(whole, metric).sort_values().index for metric in ("trace", "train_loss"))
-    assert list(trace.map(analysis.paper.counterpart)) == list(printed) and list(trace) == list(loss)
+    five = pages.whole_seeds(decayed).query("augmentation in @FIVE")
+    trace = means(five, "trace")
+    printed = means(analysis.paper_records(), "trace")[trace.index.map(analysis.paper.counterpart)]
+    paper, fit = (stats.spearmanr(trace, other).statistic for other in (printed, means(five, "train_loss")))
+    assert min(paper, fit) > 0.8
+    pages.states(PAGE, f"table is {paper:.1f}", f"loss it is {fit:.1f}")
 
 
 def test_in_the_first_study_the_sign_is_the_other_and_the_trace_follows_the_fit(subset):
@@ -195,6 +198,7 @@ def test_with_filters_at_their_first_length_some_measures_still_fall_but_only_ag
 
 def test_the_scale_of_the_second_study(decayed):
     errors = 100 * means(decayed, "clean_error")
+    pages.states(PAGE, f"other methods have {pages.whole_seeds(decayed).seed.nunique()}")
     pages.states(PAGE, f"{decayed.seed.nunique()} of their 8", f"{errors.min():.0f} to {errors.max():.0f} %")
 
 
@@ -204,8 +208,8 @@ def test_elsewhere_smoothing_raises_the_trace():
         analysis.compare(part("cifar10-attacked"), name, label_smoothing=(0, 0.1))
         for name in ("trace", "matched_trace")
     )
-    assert all(each.low > 0 for each in harder) and matched.effect < 0 < trace.effect and trace.seeds == 1
-    pages.states(PAGE, " and ".join(map(pages.size, harder)), f"by {1 + trace.effect:.1f}", pages.size(matched))
+    assert all(each.low > 0 for each in harder) and matched.high < 0 < trace.low
+    pages.states(PAGE, " and ".join(map(pages.size, harder)), f"by {1 + trace.effect:.1f}", matched.change)
 
 
 def test_the_rise_from_each_centre_to_its_rim(subset):

@@ -150,6 +150,15 @@ def test_the_gain_holds_where_the_networks_fit():
     pages.states(PAGE, f"{pages.size(against_erm(rows, 'augmix', 'trace'))} *higher*")
 
 
+def test_where_the_networks_fit_the_flattest_method_gains_least():
+    errors, traces = (each(recorded("cifar10-decayed"), name).loc[FIVE] for name in ("corruption_error", "trace"))
+    best = errors.effect.idxmin()
+    assert best == "pixmix@generated" and errors.effect.idxmax() == traces.effect.idxmin() == "cutout"
+    assert errors.high[best] < 0 < min(errors.high.cutout, traces.low[best])
+    pages.states(PAGE, f"most, {-100 * errors.effect[best]:.1f} points", f"{1 + traces.effect[best]:.1f} times")
+    pages.states(PAGE, errors.change.cutout)
+
+
 def test_against_no_augmentation_the_gain_is_near_the_papers():
     gain = analysis.compare(recorded("cifar10-subset"), "corruption_error", augmentation=("nocrop", "augmix"))
     pages.states(PAGE, f"by {pages.size(gain)} against no", f"our gain is {pages.size(gain)}")

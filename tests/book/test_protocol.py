@@ -26,8 +26,8 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
         return set(map(str, rows[[*records.CELL, "method", *records.SETTINGS, "measure"]].to_numpy().tolist()))
 
     piece = ["dataset", "seed", "held_out"]
-    if name == "curvature":  # as the page says, part E's later seeds have the three arms of its questions
-        is_later = (planned.dataset == "cifar10-decayed") & (planned.seed > 0)
+    if name == "curvature":  # as the page says, seeds that are not yet attacked have the three arms of questions 1 to 5
+        is_later = (planned.dataset == "cifar10-decayed") & ~planned.seed.isin(pages.part("cifar10-attacked").seed)
         planned = planned[~is_later | planned.augmentation.isin(["nocrop", "erm", "augmix"])]
         planned = planned.merge(done[piece].drop_duplicates())
     assert cells(done) == cells(planned)
@@ -56,7 +56,9 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
     rows = study.recorded().query("dataset == 'cifar10-decayed'")
     fit = rows.pivot_table("value", "augmentation", "metric")
     error, ratio = 100 * fit.train_error.max(), fit.train_loss.max() / fit.train_loss["erm"]
-    states(PAGE, f"hold {rows.seed.nunique()} of part E's", f"{error:.1f} % training error, or {ratio:.1f} times")
+    arms = rows.groupby("seed").augmentation.nunique().value_counts()
+    states(PAGE, f"hold {arms[7]} of part E's", f"whole, {arms[3]} more")
+    states(PAGE, f"{error:.1f} % training error, or {ratio:.1f} times")
 
 
 def test_the_first_studys_curvature_is_confounded_as_the_page_says():
