@@ -162,6 +162,12 @@ def test_pgds_gain_grows_with_the_radius_and_the_worst_case_does_not_follow(chap
     states(f"by {size(gains[0])}", f"to {size(gains[1])}", f"leaves {size(left[0])}", left[0].change, left[1].change)
 
 
+def test_far_below_the_ceiling_neither_attack_shows_a_gain():
+    pgd, worst = (smoothed(f"linf/radius/0.00392157/{name}_error", "cifar10-sweep") for name in ("pgd", "worst"))
+    assert pgd.high > 0 and worst.high > 0 and worst.before < 0.7
+    states(worst.change, f"{100 * smoothed('linf/radius/0.0156863/worst_error', 'cifar10-sweep').before:.1f} % with")
+
+
 @pytest.mark.parametrize("method", ["erm", "augmix"])
 def test_in_the_second_study_the_worst_case_and_the_distance_show_no_gain(method):
     worst, distance = (

@@ -57,12 +57,13 @@ def test_the_networks_fit_as_the_chapter_says(subset, stronger):
     pages.states(PAGE, f"{error:.0f} % error", f"{stronger.seed.nunique()} seeds")
 
 
-def test_no_correlation_with_error_is_left_given_the_training_error(subset):
+def test_no_correlation_with_error_is_clear_given_the_fit(subset):
     plain = analysis.correlate(subset, "trace", "corruption_error")
-    found = analysis.correlate(subset, "trace", "corruption_error", "train_error")
+    found = [analysis.correlate(subset, "trace", "corruption_error", fit) for fit in ("train_loss", "train_error")]
+    assert all(each.low < 0 < each.high for each in found)
     assert analysis.correlate(subset, "train_error", "trace").low > 0
     assert analysis.correlate(subset, "train_error", "corruption_error").high < 0
-    figures = [number(each, sign="+", decimals=2) for each in (plain.mean, found.mean, found.low, found.high)]
+    figures = [number(each.mean, sign="+", decimals=2) for each in (plain, *found)]
     pages.states(PAGE, *figures, f"has {subset.groupby(['augmentation', 'label_smoothing']).ngroups}")
 
 
@@ -73,7 +74,10 @@ def test_where_all_fit_no_flatness_clearly_goes_with_less_error():
     found = {name: analysis.correlate(rows, name, "corruption_error", "train_loss") for name in chapter.FLATNESS}
     quoted = [found[name].mean for name in ("trace", "matched_trace", "pac_bayes", "eps_sharpness")]
     assert all(each.low < 0 < each.high for each in found.values()) and max(quoted[:2]) < 0 < min(quoted[2:])
-    pages.states(PAGE, *(number(each, sign="+", decimals=2) for each in quoted))
+    rows = rows.query("augmentation != 'nocrop'")
+    rest = [analysis.correlate(rows, name, "corruption_error", "train_loss") for name in ("trace", "pac_bayes")]
+    assert all(each.low < 0 < each.high for each in rest)
+    pages.states(PAGE, *(number(each, sign="+", decimals=2) for each in quoted + [each.mean for each in rest]))
 
 
 def test_the_papers_own_correlations_decide_nothing():

@@ -186,14 +186,39 @@ def test_once_scale_is_out_the_fall_is_undecided_and_against_crops_the_rise_is_l
     assert none[2].low < none[3].effect < none[2].effect
     pages.states(PAGE, *(each.change.removesuffix(" %") for each in none + crops))
     pages.states(PAGE, f"on {(none[2].changes > 0).sum()} seeds of {none[2].seeds}")
+    alone = [analysis.compare(decayed, name, augmentation=("nocrop", "erm")) for name in chapter.TRACES[1:]]
+    assert all(each.low < 0 < each.high for each in alone)
+    pages.states(PAGE, *(each.change.removesuffix(" %") for each in alone))
+
+
+def test_the_rise_against_crops_goes_with_the_loss_on_augmented_batches(decayed):
+    last = "training_loss/12000"
+    loss = means(decayed, last)
+    augmented = pages.whole_seeds(decayed).query("augmentation != 'nocrop'")
+    explained = np.corrcoef(np.log([means(augmented, name) for name in (last, "adaptive_trace")]))[0, 1] ** 2
+    assert augmix(decayed, last, "erm").low > 0 and explained > 0.5
+    pages.states(PAGE, f"{loss.augmix / loss.erm:.1f} times the loss", f"explains {100 * explained:.0f} %")
     pages.states(PAGE, "{erm:.4f} and {augmix:.4f}".format(**means(decayed, "train_loss")))
+
+
+def test_the_size_of_the_fall_depends_on_when_training_stops(decayed):
+    def since(step, name, method):
+        return analysis.compare(decayed, (f"tracked/{name}/{step}", f"tracked/{name}/12000"), augmentation=method)
+
+    loss, trace, norm = (since(9600, name, "nocrop") for name in ("train_loss", "trace", "weight_norm"))
+    falling = since(10800, "trace", "augmix")
+    assert loss.verdict == "no effect" and max(norm.high, falling.high) < 0 < trace.low
+    pages.states(PAGE, f"falls by {pages.size(falling)}", f"*rises* by {pages.size(trace)}")
+    pages.states(PAGE, f"shrink by {pages.size(norm)}")
 
 
 def test_with_filters_at_their_first_length_some_measures_still_fall_but_only_against_none(decayed):
     left = [augmix(decayed, f"normalised/{name}") for name in ("pac_bayes", "lpf_fine")]
-    assert all(each.high < 0 for each in left)
+    others = ("lambda_max", "pac_bayes", "eps_sharpness", "lpf")
+    crops = [analysis.compare(decayed, f"normalised/{name}", augmentation=("nocrop", "erm")) for name in others]
+    assert all(each.high < 0 for each in left + crops)
     assert all(augmix(decayed, f"normalised/{name}", "erm").high > 0 for name in chapter.MEASURED)
-    pages.states(PAGE, *(each.change for each in left))
+    pages.states(PAGE, crops[0].change, *(each.change for each in left))
 
 
 def test_the_scale_of_the_second_study(decayed):

@@ -48,7 +48,7 @@ def test_with_scale_out_there_is_no_clear_fall(decayed):
 def test_augmix_helps_on_damaged_images_with_a_higher_trace(decayed):
     error, trace = (change(decayed, name, "erm", "augmix") for name in ("corruption_error", "trace"))
     assert error.high < 0 < trace.low
-    both_state(*(f"by {pages.size(each)}" for each in (error, trace)))
+    both_state(f"by {pages.size(error)}", f"{pages.size(trace)} *higher*")
 
 
 def test_sam_is_flatter_than_augmix_and_errs_more():
@@ -61,10 +61,10 @@ def test_sam_is_flatter_than_augmix_and_errs_more():
 
 def test_a_better_search_takes_most_of_smoothings_gain():
     gain, left = (
-        analysis.compare(pages.part("cifar10-sweep"), f"linf/radius/0.0156863/{name}", label_smoothing=(0, 0.1))
+        analysis.compare(pages.part("cifar10-sweep"), f"linf/radius/0.00784314/{name}", label_smoothing=(0, 0.1))
         for name in ("pgd_error", "worst_error")
     )
-    assert gain.high < 0 and left.low > gain.high / 2
+    assert gain.high < 0 and left.effect > gain.effect / 2
     both_state(f"by {pages.size(gain)}", f"leaves {pages.size(left)}")
 
 

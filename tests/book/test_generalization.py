@@ -145,7 +145,9 @@ def test_the_gain_holds_where_the_networks_fit():
         against_erm(rows, "augmix"),
         analysis.compare(rows, "corruption_error", augmentation=("nocrop", "erm")),
     )
-    assert max(augmix.high, crops.high) < 0
+    clean = analysis.compare(rows, "clean_error", augmentation=("nocrop", "erm"))
+    assert max(augmix.high, crops.high) < 0 and clean.effect < crops.effect
+    pages.states(PAGE, f"their {pages.size(clean)}")
     pages.states(PAGE, f"by {pages.size(augmix)}", f"worth {pages.size(crops)}", f"{augmix.seeds} of its 8")
     pages.states(PAGE, f"{pages.size(against_erm(rows, 'augmix', 'trace'))} *higher*")
 
