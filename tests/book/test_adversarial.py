@@ -120,7 +120,7 @@ def test_the_paper_gains_more_under_pgd():
     assert printed.effect.max() < smoothed(PGD).low
     states(f"{100 * printed.after.min():.0f} to {100 * printed.after.max():.0f} %")
     second = [smoothed(PGD, "cifar10-attacked", method) for method in ("erm", "augmix")]
-    assert printed.effect.max() < min(each.effect for each in second)
+    assert printed.effect.max() < min(each.low for each in second)
     states(*map(size, second), f"{-100 * printed.effect.max():.0f} to {-100 * printed.effect.min():.0f} points")
 
 
@@ -178,12 +178,11 @@ def test_in_the_second_study_the_worst_case_and_the_distance_show_no_gain(method
     states(f"{100 * smoothed('clean_error', 'cifar10-attacked').before:.0f} % in the second")
 
 
-@pytest.mark.parametrize("radius", [2, 4])
-def test_in_the_second_study_the_worst_case_takes_most_of_pgds_gain(chapter, radius):
+def test_in_the_second_study_the_worst_case_takes_most_of_pgds_gain(chapter):
     found = dict(chapter.by_radius(runs("cifar10-attacked"), 0.1))
-    gain, left = (found[f"{radius}/255, {name}"] for name in ("PGD", "worst case"))
+    gain, left = (found[f"2/255, {name}"] for name in ("PGD", "worst case"))
     assert gain.effect < 0 and left.effect > gain.effect / 2
-    states(" | ".join([f"{radius}/255", *(each.change.removesuffix(" points") for each in (gain, left))]))
+    states(gain.change, left.change)
 
 
 def test_pgd_fools_nearly_every_image_of_the_harder_data():

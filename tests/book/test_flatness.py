@@ -134,12 +134,19 @@ def test_crops_alone_give_the_fall(decayed):
     pages.states(PAGE, pages.size(crops), crops.change, augmix(decayed, "trace", "erm").change)
 
 
+@pytest.mark.parametrize(("name", "method"), [("lpf_fine", "cutout"), ("eps_sharpness", "randaugment")])
+def test_some_other_measures_fall_against_crops(decayed, name, method):
+    found = analysis.compare(decayed, name, augmentation=("erm", method))
+    assert found.high < 0
+    pages.states(PAGE, found.change)
+
+
 def test_the_methods_come_in_the_papers_order_and_in_that_of_their_fit(decayed):
     five = pages.whole_seeds(decayed).query("augmentation in @FIVE")
     trace = means(five, "trace")
     printed = means(analysis.paper_records(), "trace")[trace.index.map(analysis.paper.counterpart)]
     paper, fit = (stats.spearmanr(trace, other).statistic for other in (printed, means(five, "train_loss")))
-    assert min(paper, fit) > 0.8
+    assert paper == pytest.approx(1) and fit > 0.8 and trace.randaugment < 1.05 * trace.augmix
     pages.states(PAGE, f"table is {paper:.1f}", f"loss it is {fit:.1f}")
 
 
@@ -184,11 +191,12 @@ def test_once_scale_is_out_the_fall_is_undecided_and_against_crops_the_rise_is_l
     assert all(each.low < 0 < each.effect for each in none[1:])
     assert all(0.7 < each.effect < 1.3 and (each.changes > crops[0].changes).all() for each in crops[2:])
     assert none[2].low < none[3].effect < none[2].effect
-    pages.states(PAGE, *(each.change.removesuffix(" %") for each in none + crops))
     pages.states(PAGE, f"on {(none[2].changes > 0).sum()} seeds of {none[2].seeds}")
-    alone = [analysis.compare(decayed, name, augmentation=("nocrop", "erm")) for name in chapter.TRACES[1:]]
-    assert all(each.low < 0 < each.high for each in alone)
-    pages.states(PAGE, *(each.change.removesuffix(" %") for each in alone))
+    alone = [analysis.compare(decayed, name, augmentation=("nocrop", "erm")) for name in chapter.TRACES]
+    assert all(each.low < 0 < each.high for each in alone[1:])
+    for each in alone + none + crops:
+        entry = f"{100 * each.effect:+.0f}<br>[{100 * each.low:+.0f}, {100 * each.high:+.0f}]"
+        pages.states(PAGE, entry.replace("-", "−"))
 
 
 def test_the_rise_against_crops_goes_with_the_loss_on_augmented_batches(decayed):

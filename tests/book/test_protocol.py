@@ -58,7 +58,7 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
     error, ratio = 100 * fit.train_error.max(), fit.train_loss.max() / fit.train_loss["erm"]
     arms = rows.groupby("seed").augmentation.nunique().value_counts()
     states(PAGE, f"hold {arms[7]} of part E's", f"whole, {arms[3]} more")
-    states(PAGE, f"{error:.1f} % training error, or {ratio:.1f} times")
+    states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
 def test_the_first_studys_curvature_is_confounded_as_the_page_says():
