@@ -60,10 +60,12 @@ def test_sam_is_flatter_than_augmix_and_errs_more():
 
 
 def test_a_better_search_takes_most_of_smoothings_gain():
-    gain, left = (
-        analysis.compare(pages.part("cifar10-sweep"), f"linf/radius/0.00784314/{name}", label_smoothing=(0, 0.1))
+    gain, left, gain_at_4, left_at_4 = (
+        analysis.compare(pages.part("cifar10-sweep"), f"linf/radius/{radius}/{name}", label_smoothing=(0, 0.1))
+        for radius in ("0.00784314", "0.0156863")  # 2/255, which the pages quote, and 4/255
         for name in ("pgd_error", "worst_error")
     )
+    assert gain_at_4.high < 0 and left_at_4.low > gain_at_4.high / 2
     assert gain.high < 0 and left.effect > gain.effect / 2
     both_state(f"by {pages.size(gain)}", f"leaves {pages.size(left)}")
 
