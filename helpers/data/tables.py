@@ -83,6 +83,13 @@ def _rows(table: Path, top: Folder, has_class_folders: bool) -> Iterator[tuple[s
         yield path, Row(label, next(filter(split_word, places), splits[index] if splits else ""))
 
 
+def _strays(rows: dict[str, Row]) -> list[str]:
+    """The pictures with a word among numbered classes, if they are too few to be a class of their own."""
+    numbers = [row.label for row in rows.values() if row.label.isdecimal()]
+    worded = [path for path, row in rows.items() if not row.label.isdecimal() and row.label != "-1"]
+    return worded if 2 * len(worded) * len(set(numbers)) < len(numbers) else []
+
+
 def _listing(top: Folder, rows: dict[str, Row]) -> Listing:
     tables = abridged([str(table.relative_to(top.path)) for table in top.tables])
     if unlisted := [path for path in top.pictures if path not in rows]:
@@ -93,6 +100,11 @@ def _listing(top: Folder, rows: dict[str, Row]) -> Listing:
         raise InputError(f"{tables} gives {lost[0]} the split {rows[lost[0]].split!r}. It needs train or test.")
     if not (labels := {row.label for row in rows.values()} - {"-1"}):
         raise InputError(f"Every picture of {top.path} has the label -1, which means that it has none.")
+    if strays := _strays(rows):
+        raise InputError(
+            f"{tables} gives {strays[0]} the label {rows[strays[0]].label!r}, where nearly all are whole numbers. "
+            "Give it a number, or -1 to leave it out."
+        )
     order = []
     if all(map(str.isdecimal, labels)):  # whole numbers stay the indices of a model's outputs, as in torch
         numbers = sorted(set(map(int, labels)))

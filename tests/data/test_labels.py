@@ -80,6 +80,17 @@ def test_whole_numbers_are_kept(tmp_path):
         assert len(data.load(tmp_path).classes) == 11
 
 
+@pytest.mark.parametrize("stray", ["?", "unknown", "1o", "-2"])
+def test_a_stray_word_among_numbers_is_refused_but_a_whole_class_may_be_one(tmp_path, stray):
+    table = folder(tmp_path, row="{file},{index}") / "metadata.csv"
+    text = table.read_text()
+    table.write_text(text.replace("7.png,1", f"7.png,{stray}"))
+    with pytest.raises(InputError, match=r"7\.png the label"):
+        data.load(tmp_path)
+    table.write_text(text.replace(",2", ",blank"))
+    assert data.load(tmp_path).classes == ["0", "1", "blank"]
+
+
 def test_whole_numbers_as_numpy_writes_them(tmp_path):
     found = data.load(folder(tmp_path, [0, 2, 10, 12], row="{file},{number:.18e}")).everything
     assert torch.equal(found.labels, found.pixels[:, 0, 0, 0].long())
