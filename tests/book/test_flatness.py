@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import optimize, stats
@@ -160,6 +161,48 @@ def test_in_the_first_study_the_sign_is_the_other_and_the_trace_follows_the_fit(
         and set(means(subset, "train_error").loc[lambda e: e > 0.02].index) == FIVE - {"augmix"}
     )
     pages.states(PAGE, f"by {1 + crops.effect:.0f}", f"{pages.size(more)} {interval(more)}", f"{100 * explained:.0f} %")
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    """Part F's one seed, without `analysis`."""
+    rows = pages.part("cifar10-map")
+    assert rows.seed.nunique() == 1
+    return rows.pivot_table("value", ["augmentation", "epochs", "weight_decay"], "metric")
+
+
+def test_the_sign_turns_with_the_length_of_training_as_the_losses_do(sweep):
+    for method in ("cutout", "erm"):
+        ratios = sweep.loc[method] / sweep.loc["nocrop"]
+        short, long = ratios.loc[100], ratios.loc[800]
+        assert (short[["trace", "train_loss"]] > 1).all(axis=None) and (long[["trace", "train_loss"]] < 1).all(
+            axis=None
+        )
+    assert (long.filter_norm > 1).all()
+    pages.states(PAGE, *(" | ".join(f"{x:.2g}" for x in each.trace) for each in (short, long)))
+    for each in (short.train_loss, long.train_loss, long.adaptive_trace):
+        pages.states(PAGE, f"{each.min():.2g} to {each.max():.2g} times")
+    pages.states(PAGE, f"more than {1000 * sweep.train_error[['nocrop', 'erm']].max():.0f} of its")
+    assert (sweep.train_loss["cutout", 100] > 3 * sweep.train_loss["erm", 100]).all()
+
+
+def test_in_the_long_runs_the_decay_sets_the_size_and_the_loss_explains_only_the_weakest(sweep):
+    crops = sweep.loc["erm", 800]
+    weakest, *others = (row for _, row in (crops / sweep.loc["nocrop", 800]).iterrows())
+    assert weakest.trace > weakest.train_loss and weakest.lambda_max > 1
+    assert all(0.9 < each.train_loss < 1.1 and 0.4 < each.trace < 0.6 for each in others)
+    decay = crops.loc[2.5e-3] / crops.loc[1e-4]
+    pages.states(PAGE, f"{decay.trace:.0f} times the trace", f"{decay.train_loss:.0f} times the loss")
+
+
+def test_the_map_puts_each_cell_at_its_decay_and_its_loss(sweep):
+    rows = analysis.together(recorded=pages.part("cifar10-map").query("metric in ['trace', 'train_loss']"))
+    found = pd.concat(chapter.against_none(rows, "trace")).query("augmentation == 'erm'").sort_values("decay")
+    ratios = (sweep.loc["erm"] / sweep.loc["nocrop"]).reset_index()
+    ratios = ratios.assign(decay=15 * ratios.epochs * 0.5 * ratios.weight_decay).sort_values("decay")
+    expected = ratios[["decay", "trace", "train_loss"]].to_numpy()
+    assert np.c_[found.decay, 1 + found.effect, found.loss] == pytest.approx(expected)
+    assert found.series.nunique() == 2
 
 
 def test_the_accumulated_decay_is_the_sum_over_the_schedule(subset, decayed):
