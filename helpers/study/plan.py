@@ -74,7 +74,10 @@ def unfinished(tasks: Sequence[Task], store: Store, earlier: Earlier) -> list[Ta
     """What is left of them, seed by seed, so that a study that is stopped leaves whole seeds."""
 
     def left(task: Task) -> Task:
-        return task.without(lambda each: (task.run.key, each.key) in earlier or store.is_done(task.run.key, each.key))
+        unstored = task.without(lambda each: store.is_done(task.run.key, each.key))
+        lacking = unstored.without(lambda each: (task.run.key, each.key) in earlier)
+        # Trained again on another processor, it is another network, and the records' values are not its own.
+        return unstored if lacking.measurements and not store.has(task.run.key, "weights") else lacking
 
     return sorted((task for task in map(left, tasks) if task.measurements), key=lambda task: task.run.seed)
 

@@ -33,8 +33,8 @@ def _complete(
         say(f"Sweeping {axis}: {', '.join(values)}.")
     if again := sum(task.run.is_second_try and task.trains(store) for task in todo):
         say(f"{again} stored runs may have been ruined in bfloat16 by release 0.2.0, and are trained again.")
-    keys = ((task.run.key, each.key) for task in tasks for each in task.measurements)
-    if carried := [key for key in keys if key in earlier and not store.is_done(*key)]:
+    keys, due = ({(task.run.key, each.key) for task in some for each in task.measurements} for some in (tasks, todo))
+    if carried := [key for key in keys - due if key in earlier and not store.is_done(*key)]:
         say(f"Taking {len(carried):,} measurements from the records as they stand.")
     done = len(tasks) - len(todo)
     say(f"{len(tasks)} runs: {done} done, {untrained} to train, {len(todo) - untrained} only to measure.")

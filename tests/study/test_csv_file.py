@@ -29,6 +29,17 @@ def test_a_study_carries_on_from_its_csv_on_another_machine(home, capsys):
     assert Path("records.csv").read_text().startswith(first) and len(weight_times(home)) == 1
 
 
+def test_a_run_that_trains_again_keeps_no_value_of_the_network_that_is_gone(home):
+    here = run("r.csv").query("metric == 'clean_loss'").value.item()
+    elsewhere = pd.read_csv("r.csv")
+    elsewhere.loc[elsewhere.metric == "clean_loss", "value"] = 9
+    elsewhere.to_csv("r.csv", index=False)
+    shutil.rmtree(home / "store")
+    run("r.csv", measures="clean,corruptions")
+    now, aside = (pd.read_csv(name).query("metric == 'clean_loss'") for name in ("r.csv", "r.replaced-1.csv"))
+    assert now.value.tolist() == pytest.approx([here]) and aside.value.tolist() == [9]
+
+
 def test_a_csv_is_filled_in_pieces_but_never_mixes_settings_unseen(home):
     def methods_after(**values):
         run("records.csv", **values)
