@@ -164,3 +164,20 @@ def test_the_slider_of_the_default_book_has_even_stops(monkeypatch):
     (settings,) = profile.load("quick")
     radius, _ = chapter.through_depth(settings.gamma, settings.slider_stops).sliders
     assert radius.start == settings.gamma and np.ptp(np.diff(radius.stops)) < 1e-9
+
+
+def test_ball_noise_lowers_the_trace_without_meeting_the_theorems_premise():
+    rows = pages.part("cifar10-causes")
+    arms, radii = rows.pivot_table("value", "augmentation", "metric"), (1.5, 3, 6)
+    none, crops, balls = arms.loc["nocrop"], arms.loc["erm"], arms.loc[[f"ball@{r}+nocrop" for r in radii]]
+    ratios, distances = balls / none, balls["balls/median_distance"]
+    assert rows.seed.nunique() == 1 and (ratios.trace < 1).all() and not ratios.trace.is_monotonic_decreasing
+    assert ratios.filter_norm.between(1.8, 2.2).all() and (distances < radii).all()
+    assert not any(arms.loc[f"ball@{r}+nocrop", f"balls/{r}/error"] for r in radii) and not none["balls/3/error"]
+    for each in (ratios.trace, ratios.adaptive_trace, distances):
+        pages.states(PAGE, "{:.2f}, {:.2f} and {:.2f}".format(*each))
+    widest = balls.iloc[-1]
+    assert widest.trace == pytest.approx(crops.trace, rel=0.1)
+    pages.states(PAGE, f"{widest.trace:.0f} and {crops.trace:.0f}", f"against {none['balls/median_distance']:.2f}")
+    errors = (100 * each.corruption_error for each in (widest, crops, none))
+    pages.states(PAGE, "{:.0f} and {:.0f} %, and that of none is {:.0f} %".format(*errors))

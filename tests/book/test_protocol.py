@@ -29,6 +29,7 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
     if name == "curvature":  # as the page says, seeds that are not yet attacked have the three arms of questions 1 to 5
         is_later = (planned.dataset == "cifar10-decayed") & ~planned.seed.isin(pages.part("cifar10-attacked").seed)
         planned = planned[~is_later | planned.augmentation.isin(["nocrop", "erm", "augmix"])]
+        planned = planned[~planned.augmentation.str.startswith("sam")]  # part H has only its ball noise
         planned = planned.merge(done[piece].drop_duplicates())
     assert cells(done) == cells(planned)
     assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
@@ -59,6 +60,15 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
     arms = rows.groupby("seed").augmentation.nunique().value_counts()
     states(PAGE, f"hold {arms[7]} of part E's", f"whole, {arms[3]} more")
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
+
+
+def test_the_page_gives_both_trainings_of_seed_0():
+    first, again = (
+        analysis.values(pages.part(name).query("seed == 0"), "trace").set_index("augmentation").value
+        for name in ("cifar10-decayed", "cifar10-causes")
+    )
+    states(PAGE, f"{again.nocrop:.0f} in H and {first.nocrop:.0f} in E", f"{again.erm:.0f} and {first.erm:.0f}")
+    states("notebooks/beyond.ipynb", f"{again.nocrop:.0f} here, and {first.nocrop:.0f}")
 
 
 def test_the_first_studys_curvature_is_confounded_as_the_page_says():

@@ -183,4 +183,4 @@ def test_the_readers_table_comes_first_with_their_names_as_text():
 
 def test_the_second_study_has_decided_only_the_gain_on_corrupted_images():
     verdicts = {number: effect.verdict for number, effect in page.planned_second(study.recorded()).items()}
-    assert verdicts == dict.fromkeys(range(1, 9), "undecided") | {5: "holds"}
+    assert verdicts == dict.fromkeys([*range(1, 9), 11], "undecided") | {5: "holds"}
