@@ -162,6 +162,7 @@ def test_a_measure_is_one_entry(home, monkeypatch):
     entries.Measure("size", [size], lambda settings, data: {})(lambda on: [size.at(layer="all").read(1, 1)])
     assert "size" in load("smoke")[0].measures
     assert entries.metric_named("size/head").label == "the size of head"
+    assert all(entries.metric_named(each.name) == each for each in entries.all_metrics() if "{" not in each.name)
     assert "1 to do" in "".join(dry_run.describe("smoke", ONE_RUN | {"measures": "size"}, None, None, [], local=True))
 
 

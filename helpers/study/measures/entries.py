@@ -127,5 +127,6 @@ def metric_named(name: str) -> Metric:
     """A name that no measure declares is a user's own metric."""
     if "{" in name:  # a pattern, for all the values of its fields
         return Metric(name, name.partition("/{")[0])
-    declared = (metric.at(**fields) for metric in all_metrics() if (fields := metric.fields_in(name)) is not None)
+    exact_first = sorted(all_metrics(), key=lambda metric: metric.name != name)
+    declared = (metric.at(**fields) for metric in exact_first if (fields := metric.fields_in(name)) is not None)
     return next(declared, Metric(name, name))
