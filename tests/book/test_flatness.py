@@ -205,6 +205,15 @@ def test_the_map_puts_each_cell_at_its_decay_and_its_loss(sweep):
     assert found.series.nunique() == 2
 
 
+@pytest.mark.filterwarnings("error")  # a warning in a cell stops the build
+def test_a_map_of_one_point_is_drawn_as_in_the_default_build(decayed):
+    rows = decayed.query("metric in ['trace', 'train_loss']")
+    rows = analysis.together(yours=rows.assign(epochs=200, train_images=256, weight_decay=0.026))
+    panels = chapter.sign_map(rows, "trace", ["cutout"]).panels
+    change = analysis.compare(decayed, "trace", augmentation=("nocrop", "cutout")).change
+    assert [each.alt.partition(": ")[2] for each in panels] == [change] * 2
+
+
 def test_the_accumulated_decay_is_the_sum_over_the_schedule(subset, decayed):
     for rows, steps, digits in ((subset, 80 * 62, 1), (decayed, 800 * 15, 0)):
         total = sum(map(Schedule(steps).rate, range(steps))) * rows.weight_decay.iloc[0] / 0.1
