@@ -14,7 +14,7 @@ from helpers.study.measures.entries import metric_named
 from helpers.study.records import CELL, SETTINGS, incomplete_runs, table
 
 OWNERS = {"yours": "Yours", "recorded": "Recorded", "paper": "The paper"}
-MOST_PLAIN_BYTES = 8192  # more are compressed, to keep a page small
+MOST_PLAIN_BYTES = 4096  # more are compressed, to keep a page small
 
 
 def title_of(cell: dict) -> str:

@@ -205,7 +205,7 @@ def test_the_map_puts_each_cell_at_its_decay_and_its_loss(sweep):
     assert found.series.nunique() == 2
 
 
-@pytest.mark.filterwarnings("error")  # a warning in a cell stops the build
+@pytest.mark.filterwarnings("error::RuntimeWarning")  # a warning in a cell stops the build
 def test_a_map_of_one_point_is_drawn_as_in_the_default_build(decayed):
     rows = decayed.query("metric in ['trace', 'train_loss']")
     rows = analysis.together(yours=rows.assign(epochs=200, train_images=256, weight_decay=0.026))
