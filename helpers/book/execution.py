@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import queue
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -62,11 +63,17 @@ def execute(notebooks: Sequence[Path], parameters: dict[str, object], records: P
     shared = [*_installation(), parameters, _checksum(records)]
     kernels: list[KernelManager] = []
     idle: queue.SimpleQueue[KernelManager] = queue.SimpleQueue()
+    failed = threading.Event()
 
     def run(notebook: Path) -> dict:
+        if failed.is_set():  # or it would restart a dead kernel just as that is shut down
+            raise BuildError(f"{notebook.name} did not run, since another notebook failed.")
         kernel = idle.get()
         try:
             return {"notebook": _run(notebook, parameters | {"records": [str(records)]}, kernel)}
+        except BuildError:
+            failed.set()
+            raise
         finally:
             idle.put(kernel)
 
