@@ -180,9 +180,10 @@ def test_in_the_second_study_the_worst_case_and_the_distance_show_no_gain(method
 
 def test_in_the_second_study_the_worst_case_takes_most_of_pgds_gain(chapter):
     found = dict(chapter.by_radius(runs("cifar10-attacked"), 0.1))
-    gain, left = (found[f"2/255, {name}"] for name in ("PGD", "worst case"))
-    assert gain.effect < 0 and left.effect > gain.effect / 2
-    states(gain.change, left.change)
+    for radius in (2, 4):
+        gain, left = (found[f"{radius}/255, {name}"] for name in ("PGD", "worst case"))
+        assert gain.effect < 0 and left.effect > gain.effect / 2
+    states(found["2/255, PGD"].change, found["2/255, worst case"].change)
 
 
 def test_pgd_fools_nearly_every_image_of_the_harder_data():
