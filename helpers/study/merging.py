@@ -14,8 +14,9 @@ from helpers.common.checks import InputError
 from helpers.common.outputs import spare_name
 from helpers.common.terminal import say
 from helpers.study import csv_file, plan, records
+from helpers.study.earlier import Earlier, trainings
 from helpers.study.plan import Task
-from helpers.study.records import CELL, SETTINGS, Earlier, is_blank
+from helpers.study.records import CELL, CURVE, SETTINGS, is_blank
 from helpers.study.runs import RUN_KEY, Run
 from helpers.study.settings import AXES
 from helpers.study.store import Store
@@ -30,7 +31,7 @@ def _held(path: Path | None) -> csv_file.Sheet:
 
 def earlier(output: Path | None, others: Sequence[str | Path]) -> Earlier:
     """The measurements that the output file, which need not exist, and the other files already hold."""
-    return records.whole_measurements(csv_file.read(others)) | records.whole_measurements(_held(output).rows)
+    return trainings(_held(output).rows, trainings(csv_file.read(others)))
 
 
 def _is_in(rows: pd.DataFrame, others: pd.DataFrame, *columns: str) -> np.ndarray:
@@ -86,6 +87,15 @@ def _outdated(tasks: Sequence[Task], rows: pd.DataFrame) -> np.ndarray:
     return (stale | (ours & resampled)).to_numpy()
 
 
+def _of_other_networks(tasks: Sequence[Task], rows: pd.DataFrame, store: Store) -> np.ndarray:
+    """Which rows are of this study's runs, but of another training than the store's, whatever they measure."""
+    ours = {(task.run.key, task.run.data.name) for task in tasks}
+    curves = trainings(rows[rows.measurement == CURVE])
+    held = ((run, each) for run in curves for each in curves[run] if (run, each.dataset) in ours)
+    others = {(run, each.dataset) for run, each in held if not each.has_curve(store.rows(run, CURVE))}
+    return np.array([place in others for place in zip(rows.run, rows.dataset, strict=True)], bool)
+
+
 def update(path: Path, tasks: Sequence[Task], store: Store, taken: Earlier) -> pd.DataFrame:
     """Adds the tasks' records to what the file holds by now, and returns them. Rows that they contradict, or that
     are outdated, move to a file beside it."""
@@ -93,13 +103,14 @@ def update(path: Path, tasks: Sequence[Task], store: Store, taken: Earlier) -> p
     with FileLock(path.resolve().with_name(f".{path.name}.lock")):
         sheet = _held(path)
         theirs = list(sheet.headings)
-        found = plan.collect(tasks, store, taken | records.whole_measurements(sheet.rows))
+        found = plan.collect(tasks, store, trainings(sheet.rows, taken))
         held = _with_settings(sheet.rows, found)
         place = [*CELL, *SETTINGS, "metric", "run"]
         same = _is_in(held, found, *place, "measurement", "value", "reason")
         placeholder = (held.status != "ok") & _is_in(held, found, "run", "measurement")
         contradicted = _typed_over(held, found) | _is_in(held, found, *place)
         leaving = ~same & (placeholder | contradicted | _outdated(tasks, held))
+        leaving |= _of_other_networks(tasks, held, store)
         if (valued := leaving & ((held.status == "ok") | (held[theirs] != "").any(axis=1))).any():
             replace(sheet, rows=held[valued], title="").save(aside := spare_name(path))
             say(f"Moved {valued.sum():,} rows to {aside}, since this study has other settings or values for them.")

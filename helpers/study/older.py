@@ -10,8 +10,9 @@ from helpers import data
 from helpers.augment import methods
 from helpers.common.checks import InputError
 from helpers.data import catalogue, loading
+from helpers.study.earlier import Earlier
 from helpers.study.plan import Task
-from helpers.study.records import CURVE, SETTINGS, Earlier
+from helpers.study.records import CURVE, SETTINGS
 from helpers.study.runs import Run
 from helpers.study.store import Store
 
@@ -66,8 +67,8 @@ def is_suspect_checkpoint(run: Run, info: dict, bfloat16: bool) -> bool:
 def without_suspects(tasks: Sequence[Task], store: Store, earlier: Earlier) -> list[Task]:
     """Release 0.2.0 ruined a hard-label network in bfloat16 if a measure of its smoothed twin asked for it first.
     Nothing tells such a run from a sound one, so each that it could be is trained again, under a key of its own."""
-    suspects = {run for (run, _), rows in earlier.items() if _is_suspect(rows)}
-    known = {run for run, _ in earlier} | set(store.runs())
+    suspects = {run for run in earlier for each in earlier[run] if any(map(_is_suspect, each.measurements.values()))}
+    known = {*earlier, *store.runs()}
 
     def sound(run: Run) -> Run:
         if run.label_smoothing:

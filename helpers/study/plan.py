@@ -20,8 +20,9 @@ from helpers.common.terminal import say
 from helpers.measure.classifier import evaluating
 from helpers.study import datasets, records
 from helpers.study.datasets import DataSpec
+from helpers.study.earlier import Earlier, Measurements, carried
 from helpers.study.measures.entries import MEASURES, Measurement
-from helpers.study.records import CURVE, Earlier
+from helpers.study.records import CURVE
 from helpers.study.runs import Run
 from helpers.study.settings import AXES, Settings, check_size
 from helpers.study.store import Store
@@ -62,12 +63,12 @@ class Plan:
     missing: list[str] = field(default_factory=list)  # only a dry run gets this far with something missing
 
 
-def known_rows(run: str, measurement: str, store: Store, earlier: Earlier) -> list[dict]:
+def known_rows(run: str, measurement: str, store: Store, held: Measurements) -> list[dict]:
     """The store's rows beat a file's, which beat a failure."""
     stored = store.rows(run, measurement)
     if stored is not None and records.is_whole(stored):
         return stored
-    return earlier.get((run, measurement)) or stored or records.gap(measurement)
+    return held.get(measurement) or stored or records.gap(measurement)
 
 
 def unfinished(tasks: Sequence[Task], store: Store, earlier: Earlier) -> list[Task]:
@@ -75,7 +76,8 @@ def unfinished(tasks: Sequence[Task], store: Store, earlier: Earlier) -> list[Ta
 
     def left(task: Task) -> Task:
         unstored = task.without(lambda each: store.is_done(task.run.key, each.key))
-        lacking = unstored.without(lambda each: (task.run.key, each.key) in earlier)
+        held = carried(task.run, store, earlier)
+        lacking = unstored.without(lambda each: each.key in held)
         # Trained again on another processor, it is another network, and the records' values are not its own.
         return unstored if lacking.measurements and not store.has(task.run.key, "weights") else lacking
 
@@ -85,8 +87,9 @@ def unfinished(tasks: Sequence[Task], store: Store, earlier: Earlier) -> list[Ta
 def collect(tasks: Sequence[Task], store: Store, earlier: Earlier) -> pd.DataFrame:
     rows = []
     for task in tasks:
-        own = [row for each in task.measurements for row in known_rows(task.run.key, each.key, store, earlier)]
-        own += [row for row in known_rows(task.run.key, CURVE, store, earlier) if row["status"] == "ok"]
+        held = carried(task.run, store, earlier)
+        own = [row for each in task.measurements for row in known_rows(task.run.key, each.key, store, held)]
+        own += [row for row in known_rows(task.run.key, CURVE, store, held) if row["status"] == "ok"]
         rows += [task.run.columns | row for row in own]
     return records.table(rows)
 

@@ -29,8 +29,6 @@ WANTED = {"float64": "a plain number", "Int64": "a plain number, and a whole one
 CURVE = "training-curve"
 TRAINING_LOSS = Metric("training_loss/{step}", "training loss", scale="log")
 
-Earlier = dict[tuple[str, str], list[dict]]  # a file's rows, by the keys of their run and their measurement
-
 
 def table(rows: Iterable[dict] | pd.DataFrame) -> pd.DataFrame:
     """With every column in its type, and then any of the user's own. What the rows lack is left blank."""
@@ -68,16 +66,6 @@ def gap(measurement: str, failure: str = "") -> list[dict]:
 
 def is_whole(rows: list[dict] | None) -> bool:
     return rows is not None and all(row["status"] == "ok" for row in rows)
-
-
-def whole_measurements(records: pd.DataFrame) -> Earlier:
-    """What a study can carry on from. It stays out of the store, since anyone may have edited it."""
-    ours = records[(records.status == "ok") & records.measurement_rows.notna()]
-    ours = ours.drop_duplicates(["run", "measurement", "metric"])  # a user's row, begun as a copy, comes after ours
-    found: Earlier = {}
-    for row in ours[["run", "measurement", "measurement_rows", "status", *READING, *PROVENANCE]].to_dict("records"):
-        found.setdefault((row["run"], row["measurement"]), []).append(row)
-    return {key: rows[:count] for key, rows in found.items() if len(rows) >= (count := rows[0]["measurement_rows"])}
 
 
 def incomplete_runs(records: pd.DataFrame) -> pd.DataFrame:

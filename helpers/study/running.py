@@ -13,8 +13,9 @@ from helpers.common.checks import check_count
 from helpers.common.terminal import say
 from helpers.study import local, merging, older, plan
 from helpers.study import profile as profiles
+from helpers.study.earlier import Earlier
 from helpers.study.plan import Task, collect, unfinished
-from helpers.study.records import Earlier, say_failures
+from helpers.study.records import say_failures
 from helpers.study.stopping import Signals
 from helpers.study.store import Store
 from helpers.training.hardware import find_device
@@ -34,7 +35,7 @@ def _complete(
     if again := sum(task.run.is_second_try and task.trains(store) for task in todo):
         say(f"{again} stored runs may have been ruined in bfloat16 by release 0.2.0, and are trained again.")
     keys, due = ({(task.run.key, each.key) for task in some for each in task.measurements} for some in (tasks, todo))
-    if carried := [key for key in keys - due if key in earlier and not store.is_done(*key)]:
+    if carried := [key for key in keys - due if not store.is_done(*key)]:
         say(f"Taking {len(carried):,} measurements from the records as they stand.")
     done = len(tasks) - len(todo)
     say(f"{len(tasks)} runs: {done} done, {untrained} to train, {len(todo) - untrained} only to measure.")

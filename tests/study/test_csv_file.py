@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from helpers.cli import main
-from helpers.study import archive, csv_file, records
+from helpers.study import archive, csv_file, earlier
 from helpers.study import run as run_study
 from tests.support import ONE_RUN, settings, weight_times, write_pictures
 
@@ -29,15 +29,37 @@ def test_a_study_carries_on_from_its_csv_on_another_machine(home, capsys):
     assert Path("records.csv").read_text().startswith(first) and len(weight_times(home)) == 1
 
 
-def test_a_run_that_trains_again_keeps_no_value_of_the_network_that_is_gone(home):
-    here = run("r.csv").query("metric == 'clean_loss'").value.item()
-    elsewhere = pd.read_csv("r.csv")
-    elsewhere.loc[elsewhere.metric == "clean_loss", "value"] = 9
-    elsewhere.to_csv("r.csv", index=False)
+def as_if_trained_elsewhere(rows):
+    return rows.assign(value=rows.value + 9)
+
+
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_a_run_that_trains_again_keeps_no_value_of_the_network_that_is_gone(home, has_weights):
+    elsewhere = as_if_trained_elsewhere(run(measures="clean,flatness,linf"))
+    csv_file.write(elsewhere, Path("r.csv"))
     shutil.rmtree(home / "store")
-    run("r.csv", measures="clean,corruptions")
-    now, aside = (pd.read_csv(name).query("metric == 'clean_loss'") for name in ("r.csv", "r.replaced-1.csv"))
-    assert now.value.tolist() == pytest.approx([here]) and aside.value.tolist() == [9]
+    if has_weights:
+        run()
+    found = run("r.csv", measures="clean,linf,corruptions")
+    now, aside = (csv_file.read([name]) for name in ("r.csv", "r.replaced-1.csv"))
+    assert now.value.tolist() == found.value.tolist() and aside.value.tolist() == elsewhere.value.tolist()
+    assert set(found.value).isdisjoint(elsewhere.value)
+
+
+def test_rounded_losses_are_those_of_the_same_network(home):
+    first = run(measures="clean,flatness")
+    csv_file.write(first.round({"value": 2}), Path("r.csv"))
+    run("r.csv")
+    assert set(csv_file.read(["r.csv"]).metric) == set(first.metric)
+
+
+def test_data_sets_that_share_a_run_each_keep_their_own_training(home):
+    first = run()
+    both = pd.concat([as_if_trained_elsewhere(first).assign(dataset="other"), first])
+    csv_file.write(both, Path("r.csv"))
+    shutil.rmtree(home / "store")
+    assert run("r.csv").value.tolist() == first.value.tolist() and not weight_times(home)
+    assert csv_file.read(["r.csv"]).value.tolist() == both.value.tolist()
 
 
 def test_a_csv_is_filled_in_pieces_but_never_mixes_settings_unseen(home):
@@ -55,7 +77,7 @@ def test_a_csv_is_filled_in_pieces_but_never_mixes_settings_unseen(home):
 
 def test_a_measurement_with_rows_cut_off_is_not_taken_for_whole(home, smoke_records):
     found = csv_file.read([smoke_records]).query("measurement.str.startswith('clean')")
-    assert len(records.whole_measurements(found.iloc[:-1])) == len(set(found.run)) - 1
+    assert len(earlier.trainings(found.iloc[:-1])) == len(set(found.run)) - 1
 
 
 def test_the_csv_keeps_other_data_sets_and_spares_other_files(home, capsys):
