@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from playwright.sync_api import expect, sync_playwright
@@ -25,6 +26,8 @@ def site(tmp_path_factory):
     for mine in ("notes.txt", "html/CNAME"):
         (folder / mine).write_text("mine")
     found = study.run("smoke", augmentations="erm,cutout,sam,ball", unsmoothed="cutout,sam,ball")
+    table_1 = study.run("digits", epochs=2, seeds=2, test_images=50, flatness_images=10, flatness_draws=4)
+    found = pd.concat([table_1, found])  # as in the default build
     found.replace({"mnist5k": "数字", "CutOut": "_mine.py:f"}).to_csv(folder / "r.csv", index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ROBUSTBOOK_HOME", str(folder / "home"))
