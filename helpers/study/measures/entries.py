@@ -19,6 +19,7 @@ from helpers.measure.evaluation import Evaluation, evaluate
 from helpers.measure.minimum_norm import Distances
 from helpers.study.datasets import DataSpec
 from helpers.study.metrics import Metric, Reading
+from helpers.study.records import TRAINING_LOSS
 from helpers.study.runs import Run
 from helpers.study.settings import Settings
 
@@ -120,7 +121,7 @@ class Measurement:
 
 
 def all_metrics() -> list[Metric]:
-    return [metric for measure in MEASURES.values() for metric in measure.metrics]
+    return [TRAINING_LOSS, *(metric for measure in MEASURES.values() for metric in measure.metrics)]
 
 
 def metric_named(name: str) -> Metric:
