@@ -41,11 +41,6 @@ def part(dataset):
     return study.recorded().query("dataset == @dataset")
 
 
-def whole_seeds(rows):
-    """Those of part E that have all seven arms."""
-    return rows.groupby("seed").filter(lambda runs: runs.augmentation.nunique() == 7)
-
-
 @functools.cache
 def definitions(page):
     """A notebook's imports, functions, classes and CONSTANTS, without running its experiments or drawing."""

@@ -159,7 +159,7 @@ def test_pgds_gain_grows_with_the_radius_and_the_worst_case_does_not_follow(chap
     gains, left = ([found[f"{radius}/255, {name}"] for radius in (2, 4, 8)] for name in ("PGD", "worst case"))
     assert gains[1].high < gains[0].low and gains[0].high < 0 and gains[0].before < 0.9
     assert all(each.effect > gains[0].effect / 2 for each in left) and min(left[2].before, left[2].after) > 0.995
-    states(f"by {size(gains[0])}", f"to {size(gains[1])}", f"leaves {size(left[0])}", left[0].change, left[1].change)
+    states(f"from {size(gains[0])}", f"to {size(gains[1])}", left[0].change, left[1].change)
 
 
 def test_far_below_the_ceiling_neither_attack_shows_a_gain():
@@ -174,7 +174,7 @@ def test_in_the_second_study_the_worst_case_and_the_distance_show_no_gain(method
         smoothed(f"linf/{name}", "cifar10-attacked", method) for name in ("worst_error", "right_distance")
     )
     assert min(worst.before, worst.after) > 0.99 and distance.low < 0 < distance.high
-    states(distance.change, f"{distance.seeds} of its 8")
+    states(distance.change, f"and {distance.seeds} seeds")
     states(f"{100 * smoothed('clean_error', 'cifar10-attacked').before:.0f} % in the second")
 
 
@@ -183,7 +183,12 @@ def test_in_the_second_study_the_worst_case_takes_most_of_pgds_gain(chapter):
     for radius in (2, 4):
         gain, left = (found[f"{radius}/255, {name}"] for name in ("PGD", "worst case"))
         assert gain.effect < 0 and left.effect > gain.effect / 2
-    states(found["2/255, PGD"].change, found["2/255, worst case"].change)
+        states(gain.change, left.change, size(gain))
+    assert left.low > gain.high / 2 and left.high > 0
+    least = smoothed("linf/radius/0.00392157/pgd_error", "cifar10-attacked")
+    assert least.effect > 0
+    states(least.change)
+    states(f"leaves {size(found['2/255, worst case'])}", f"worst case of {100 * left.before:.0f} %")
 
 
 def test_pgd_fools_nearly_every_image_of_the_harder_data():

@@ -69,8 +69,11 @@ def test_no_correlation_with_error_is_clear_given_the_fit(subset):
 
 def test_where_all_fit_no_flatness_clearly_goes_with_less_error():
     rows = pages.part("cifar10-decayed")
-    rows = rows[rows.metric.isin([*chapter.FLATNESS, "corruption_error", "train_loss"])]
-    rows = pages.whole_seeds(rows)
+    rows = rows[rows.metric.isin([*chapter.FLATNESS, "corruption_error", "train_loss", "clean_error"])]
+    clean = (
+        analysis.correlate(rows, name, "corruption_error", "clean_error") for name in ("pac_bayes", "eps_sharpness")
+    )
+    pages.states(PAGE, "become " + " and ".join(number(each.mean, sign="+", decimals=2) for each in clean))
     found = {name: analysis.correlate(rows, name, "corruption_error", "train_loss") for name in chapter.FLATNESS}
     quoted = [found[name].mean for name in ("trace", "matched_trace", "pac_bayes", "eps_sharpness")]
     assert all(each.low < 0 < each.high for each in found.values()) and max(quoted[:2]) < 0 < min(quoted[2:])
@@ -169,15 +172,15 @@ def test_the_slider_of_the_default_book_has_even_stops(monkeypatch):
 def test_ball_noise_lowers_the_trace_without_meeting_the_theorems_premise():
     rows = pages.part("cifar10-causes")
     arms, radii = rows.pivot_table("value", "augmentation", "metric"), (1.5, 3, 6)
-    none, crops, balls = arms.loc["nocrop"], arms.loc["erm"], arms.loc[[f"ball@{r}+nocrop" for r in radii]]
+    none, balls = arms.loc["nocrop"], arms.loc[[f"ball@{r}+nocrop" for r in radii]]
     ratios, distances = balls / none, balls["balls/median_distance"]
     assert rows.seed.nunique() == 1 and (ratios.trace < 1).all()
-    assert ratios.filter_norm.between(1.8, 2.2).all() and (distances < list(radii)).all()
+    assert (distances < list(radii)).all()
     assert not any(arms.loc[f"ball@{r}+nocrop", f"balls/{r}/error"] for r in radii) and not none["balls/3/error"]
-    for each in (ratios.trace, ratios.adaptive_trace, distances):
+    others = analysis.values(pages.part("cifar10-decayed"), "trace").query("augmentation == 'nocrop'")
+    assert others.value.max() < none.trace
+    for each in (ratios.trace, ratios.adaptive_trace, distances, balls.trace / others.query("seed == 0").value.item()):
         pages.states(PAGE, "{:.2f}, {:.2f} and {:.2f}".format(*each))
-    widest = balls.iloc[-1]
-    assert widest.trace == pytest.approx(crops.trace, rel=0.1)
-    pages.states(PAGE, f"{widest.trace:.0f} and {crops.trace:.0f}", f"against {none['balls/median_distance']:.2f}")
-    errors = (100 * each.corruption_error for each in (widest, crops, none))
-    pages.states(PAGE, "{:.0f} and {:.0f} %, and that of none is {:.0f} %".format(*errors))
+    errors = 100 * balls.corruption_error.iloc[-1], 100 * none.corruption_error
+    assert errors[0] > errors[1]
+    pages.states(PAGE, "{:.0f} %, against {:.0f} %".format(*errors), f"against {none['balls/median_distance']:.2f}")

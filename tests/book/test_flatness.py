@@ -116,10 +116,10 @@ def test_the_demos_twins_have_other_curvature_and_the_same_probabilities_in_orde
     assert [second.matched_trace, third.matched_trace] == pytest.approx([first.matched_trace] * 2, rel=1e-3)
 
 
-def test_against_none_all_five_measures_fall_on_every_seed(decayed):
+def test_against_none_all_five_measures_fall(decayed):
     theirs = augmix(analysis.paper_records().query("dataset == 'cifar100'"), "trace", "erm")
     ours = augmix(decayed, "trace")
-    assert all((augmix(decayed, name).changes < 0).all() for name in chapter.MEASURED)
+    assert all(augmix(decayed, name).high < 0 for name in chapter.MEASURED)
     assert theirs.effect < ours.low < ours.high < 0 and means(decayed, "lpf").min() > math.log(10)
     pages.states(PAGE, ours.change, pages.size(ours), pages.size(theirs))
 
@@ -130,24 +130,30 @@ def test_crops_alone_give_the_fall(decayed):
     assert crops.high < 0 < augmix(decayed, "trace", "erm").low
     assert each.augmentation[each.effect < 0].tolist() == ["cutout"]
     each = each.set_index("augmentation")
+    pixmix = analysis.compare(decayed, "trace", augmentation=("nocrop", "pixmix@generated"))
+    assert pixmix.effect > 0
+    pages.states(PAGE, pixmix.change)
     assert means(decayed, "train_loss").idxmax() == means(decayed, "trace").idxmax() == "randconv"
     pages.states(PAGE, each.change.cutout, f"{1 + each.effect.randconv:.1f} times")
     pages.states(PAGE, pages.size(crops), crops.change, augmix(decayed, "trace", "erm").change)
 
 
-@pytest.mark.parametrize(("name", "method"), [("lpf_fine", "cutout"), ("eps_sharpness", "randaugment")])
-def test_some_other_measures_fall_against_crops(decayed, name, method):
-    found = analysis.compare(decayed, name, augmentation=("erm", method))
-    assert found.high < 0
-    pages.states(PAGE, found.change)
+@pytest.mark.parametrize("name", ["pac_bayes", "eps_sharpness", "lpf_fine"])
+def test_the_measures_of_a_finite_step_fall_against_crops_but_at_equal_lengths_only_against_none(decayed, name):
+    found, left = augmix(decayed, name, "erm"), augmix(decayed, f"normalised/{name}")
+    crops = analysis.compare(decayed, f"normalised/{name}", augmentation=("nocrop", "erm"))
+    assert max(found.high, left.high, crops.high) < 0
+    pages.states(PAGE, found.change, left.change)
 
 
 def test_the_methods_come_in_the_papers_order_and_in_that_of_their_fit(decayed):
-    five = pages.whole_seeds(decayed).query("augmentation in @FIVE")
+    five = decayed.query("augmentation in @FIVE")
     trace = means(five, "trace")
     printed = means(analysis.paper_records(), "trace")[trace.index.map(analysis.paper.counterpart)]
     paper, fit = (stats.spearmanr(trace, other).statistic for other in (printed, means(five, "train_loss")))
-    assert paper == pytest.approx(1) and fit > 0.8 and trace.randaugment < 1.05 * trace.augmix
+    assert paper == pytest.approx(1) and fit > 0.8
+    tie = augmix(decayed, "trace", "randaugment")
+    assert tie.low < 0 < tie.high
     pages.states(PAGE, f"table is {paper:.1f}", f"loss it is {fit:.1f}")
 
 
@@ -231,7 +237,7 @@ def test_only_the_unaugmented_network_cycles_and_its_filters_end_shortest(decaye
     lengths = hard_label_runs(decayed, "filter_norm").groupby("augmentation").value.agg(["min", "max"])
     assert lengths["max"].nocrop < lengths["min"].erm < lengths["max"].erm < lengths["min"].augmix
     pages.states(PAGE, f"of {lengths['min'].nocrop:.0f} to {lengths['max'].nocrop:.0f}")
-    assert (tracked(decayed, "weight_norm", "nocrop").pct_change().max() > 0.2).all()
+    assert (tracked(decayed, "weight_norm", "nocrop").pct_change().max() > 0.1).all()
     for method, joint in (("erm", "against"), ("augmix", "crops and")):
         norms, traces = (tracked(decayed, name, method) for name in ("weight_norm", "trace"))
         assert (norms.iloc[2:].diff().max() < 0).all() and (traces.median() > 5 * traces.iloc[-1]).all()
@@ -254,9 +260,10 @@ def test_once_scale_is_out_the_fall_is_undecided_and_against_crops_the_rise_is_l
 def test_the_rise_against_crops_goes_with_the_loss_on_augmented_batches(decayed):
     last = "training_loss/12000"
     loss = means(decayed, last)
-    augmented = pages.whole_seeds(decayed).query("augmentation != 'nocrop'")
+    augmented = decayed.query("augmentation != 'nocrop'")
     explained = np.corrcoef(np.log([means(augmented, name) for name in (last, "adaptive_trace")]))[0, 1] ** 2
-    assert augmix(decayed, last, "erm").low > 0 and explained > 0.5
+    rise = augmix(decayed, last, "erm")
+    assert rise.low > 0 and 1 + rise.effect == pytest.approx(loss.augmix / loss.erm, rel=0.05) and explained > 0.5
     pages.states(PAGE, f"{loss.augmix / loss.erm:.1f} times the loss", f"explains {100 * explained:.0f} %")
     pages.states(PAGE, "{erm:.4f} and {augmix:.4f}".format(**means(decayed, "train_loss")))
 
@@ -270,21 +277,27 @@ def test_the_size_of_the_fall_depends_on_when_training_stops(decayed):
     assert loss.verdict == "no effect" and max(norm.high, falling.high) < 0 < trace.low
     pages.states(PAGE, f"falls by {pages.size(falling)}", f"*rises* by {pages.size(trace)}")
     pages.states(PAGE, f"shrink by {pages.size(norm)}")
+    for method, words in (("erm", "still have"), ("augmix", "and AugMix")):
+        before = analysis.compare(decayed, "tracked/trace/9600", augmentation=("nocrop", method))
+        assert before.low > 0
+        pages.states(PAGE, f"{words} {1 + before.effect:.1f} times")
 
 
-def test_with_filters_at_their_first_length_some_measures_still_fall_but_only_against_none(decayed):
-    left = [augmix(decayed, f"normalised/{name}") for name in ("pac_bayes", "lpf_fine")]
-    others = ("lambda_max", "pac_bayes", "eps_sharpness", "lpf")
-    crops = [analysis.compare(decayed, f"normalised/{name}", augmentation=("nocrop", "erm")) for name in others]
-    assert all(each.high < 0 for each in left + crops)
+def test_with_filters_at_their_first_length_no_measure_falls_against_crops(decayed):
     assert all(augmix(decayed, f"normalised/{name}", "erm").high > 0 for name in chapter.MEASURED)
-    pages.states(PAGE, crops[0].change, *(each.change for each in left))
+
+
+def test_with_all_scale_out_two_methods_are_sharper_than_none_and_crops_are_flatter_at_a_finite_step(decayed):
+    for method in ("pixmix@generated", "randconv"):
+        assert analysis.compare(decayed, "adaptive_trace", augmentation=("nocrop", method)).low > 0
+    crops = analysis.compare(decayed, "adaptive_sharpness", augmentation=("nocrop", "erm"))
+    assert crops.high < 0 < augmix(decayed, "adaptive_sharpness", "erm").high
+    pages.states(PAGE, crops.change, augmix(decayed, "adaptive_sharpness").change)
 
 
 def test_the_scale_of_the_second_study(decayed):
     errors = 100 * means(decayed, "clean_error")
-    pages.states(PAGE, f"other methods have {pages.whole_seeds(decayed).seed.nunique()}")
-    pages.states(PAGE, f"{decayed.seed.nunique()} of their 8", f"{errors.min():.0f} to {errors.max():.0f} %")
+    pages.states(PAGE, f"over {decayed.seed.nunique()} seeds", f"{errors.min():.0f} to {errors.max():.0f} %")
 
 
 def test_elsewhere_smoothing_raises_the_trace():

@@ -61,7 +61,7 @@ def test_sam_is_flatter_than_augmix_and_errs_more():
 
 def test_a_better_search_takes_most_of_smoothings_gain():
     gain, left, gain_at_4, left_at_4 = (
-        analysis.compare(pages.part("cifar10-sweep"), f"linf/radius/{radius}/{name}", label_smoothing=(0, 0.1))
+        analysis.compare(pages.part("cifar10-attacked"), f"linf/radius/{radius}/{name}", label_smoothing=(0, 0.1))
         for radius in ("0.00784314", "0.0156863")  # 2/255, which the pages quote, and 4/255
         for name in ("pgd_error", "worst_error")
     )
@@ -73,7 +73,7 @@ def test_a_better_search_takes_most_of_smoothings_gain():
 def test_how_far_to_trust_this(decayed):
     for rows in (decayed, pages.part("cifar10-subset")):
         assert analysis.values(rows, "clean_error").groupby("augmentation").value.mean().min() > 0.25
-    both_state("over a quarter", f"{decayed.seed.nunique()} of its 8 seeds")
+    both_state("over a quarter", f"and {decayed.seed.nunique()} seeds")
     assert change(pages.part("cifar10-subset"), "trace", "erm", "augmix").low > 0
 
 

@@ -147,8 +147,10 @@ def test_the_gain_holds_where_the_networks_fit():
     )
     clean = analysis.compare(rows, "clean_error", augmentation=("nocrop", "erm"))
     assert max(augmix.high, crops.high) < 0 and clean.effect < crops.effect
-    pages.states(PAGE, f"their {pages.size(clean)}")
-    pages.states(PAGE, f"by {pages.size(augmix)}", f"worth {pages.size(crops)}", f"{augmix.seeds} of its 8")
+    undamaged = against_erm(rows, "augmix", "clean_error")
+    assert undamaged.effect > augmix.effect / 2
+    pages.states(PAGE, f"their {pages.size(clean)}", f"gains {pages.size(undamaged)}")
+    pages.states(PAGE, f"by {pages.size(augmix)}", f"worth {pages.size(crops)}", f"over {augmix.seeds} seeds")
     pages.states(PAGE, f"{pages.size(against_erm(rows, 'augmix', 'trace'))} *higher*")
 
 

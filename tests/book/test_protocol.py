@@ -26,9 +26,7 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
         return set(map(str, rows[[*records.CELL, "method", *records.SETTINGS, "measure"]].to_numpy().tolist()))
 
     piece = ["dataset", "seed", "held_out"]
-    if name == "curvature":  # as the page says, seeds that are not yet attacked have the three arms of questions 1 to 5
-        is_later = (planned.dataset == "cifar10-decayed") & ~planned.seed.isin(pages.part("cifar10-attacked").seed)
-        planned = planned[~is_later | planned.augmentation.isin(["nocrop", "erm", "augmix"])]
+    if name == "curvature":
         planned = planned[~planned.augmentation.str.startswith("sam")]  # part H has only its ball noise
         planned = planned.merge(done[piece].drop_duplicates())
     assert cells(done) == cells(planned)
@@ -57,8 +55,7 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
     rows = study.recorded().query("dataset == 'cifar10-decayed'")
     fit = rows.pivot_table("value", "augmentation", "metric")
     error, ratio = 100 * fit.train_error.max(), fit.train_loss.max() / fit.train_loss["erm"]
-    arms = rows.groupby("seed").augmentation.nunique().value_counts()
-    states(PAGE, f"hold {arms[7]} of part E's", f"whole, {arms[3]} more")
+    states(PAGE, f"{rows.seed.nunique()} of the 8 seeds of part E")
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 

@@ -181,6 +181,6 @@ def test_the_readers_table_comes_first_with_their_names_as_text():
     assert "−3.5 [−4.6, −2.4] pointsholds" in ours and theirs.endswith("−13.1 points")
 
 
-def test_the_second_study_has_decided_only_the_gain_on_corrupted_images():
+def test_the_second_study_has_the_verdicts_that_the_pages_give():
     verdicts = {number: effect.verdict for number, effect in page.planned_second(study.recorded()).items()}
-    assert verdicts == dict.fromkeys([*range(1, 9), 11], "undecided") | {5: "holds"}
+    assert verdicts == dict.fromkeys([*range(1, 9), 11], "undecided") | {5: "holds", 6: "holds", 7: "no effect"}
