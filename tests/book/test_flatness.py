@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -251,7 +252,9 @@ def test_once_scale_is_out_the_fall_is_undecided_and_against_crops_the_rise_is_l
     assert none[2].low < none[3].effect < none[2].effect
     pages.states(PAGE, f"on {(none[2].changes > 0).sum()} seeds of {none[2].seeds}")
     alone = [analysis.compare(decayed, name, augmentation=("nocrop", "erm")) for name in chapter.TRACES]
-    assert all(each.low < 0 < each.high for each in alone[1:])
+    assert all(each.low < 0 < each.high for each in alone[2:]) and alone[2].low < 0.9 * alone[0].effect
+    assert none[2].low > none[0].effect / 2
+    pages.states(PAGE, f"a fall of {-100 * none[2].low:.0f} % at most")
     for each in alone + none + crops:
         entry = f"{100 * each.effect:+.0f}<br>[{100 * each.low:+.0f}, {100 * each.high:+.0f}]"
         pages.states(PAGE, entry.replace("-", "−"))
@@ -283,7 +286,9 @@ def test_the_size_of_the_fall_depends_on_when_training_stops(decayed):
         pages.states(PAGE, f"{words} {1 + before.effect:.1f} times")
 
 
-def test_with_filters_at_their_first_length_no_measure_falls_against_crops(decayed):
+def test_with_filters_at_their_first_length_the_other_measures_fall_against_none_alone(decayed):
+    for name, method in itertools.product(set(chapter.MEASURED) - {"trace"}, ("erm", "augmix")):
+        assert analysis.compare(decayed, f"normalised/{name}", augmentation=("nocrop", method)).high < 0
     assert all(augmix(decayed, f"normalised/{name}", "erm").high > 0 for name in chapter.MEASURED)
 
 

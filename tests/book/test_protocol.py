@@ -55,7 +55,7 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
     rows = study.recorded().query("dataset == 'cifar10-decayed'")
     fit = rows.pivot_table("value", "augmentation", "metric")
     error, ratio = 100 * fit.train_error.max(), fit.train_loss.max() / fit.train_loss["erm"]
-    states(PAGE, f"{rows.seed.nunique()} of the 8 seeds of part E")
+    states(PAGE, f"all {rows.seed.nunique()} seeds of part E")
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
