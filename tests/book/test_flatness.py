@@ -144,6 +144,8 @@ def test_the_measures_of_a_finite_step_fall_against_crops_but_at_equal_lengths_o
     found, left = augmix(decayed, name, "erm"), augmix(decayed, f"normalised/{name}")
     crops = analysis.compare(decayed, f"normalised/{name}", augmentation=("nocrop", "erm"))
     assert max(found.high, left.high, crops.high) < 0
+    theirs = augmix(analysis.paper_records().query("dataset == 'cifar100'"), name.removesuffix("_fine"), "erm")
+    assert augmix(decayed, name).effect == pytest.approx(theirs.effect, abs=0.1)
     pages.states(PAGE, found.change, left.change)
 
 
@@ -254,7 +256,7 @@ def test_once_scale_is_out_the_fall_is_undecided_and_against_crops_the_rise_is_l
     alone = [analysis.compare(decayed, name, augmentation=("nocrop", "erm")) for name in chapter.TRACES]
     assert all(each.low < 0 < each.high for each in alone[2:]) and alone[2].low < 0.9 * alone[0].effect
     assert none[2].low > none[0].effect / 2
-    pages.states(PAGE, f"a fall of {-100 * none[2].low:.0f} % at most")
+    pages.states(PAGE, f"a fall of {-100 * none[2].low:.0f} % at most", f"allows {-100 * none[3].low:.0f} %")
     for each in alone + none + crops:
         entry = f"{100 * each.effect:+.0f}<br>[{100 * each.low:+.0f}, {100 * each.high:+.0f}]"
         pages.states(PAGE, entry.replace("-", "−"))

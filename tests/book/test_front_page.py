@@ -40,9 +40,7 @@ def test_the_trace_falls_against_none_and_crops_do_as_much(decayed):
 
 
 def test_with_scale_out_there_is_no_clear_fall(decayed):
-    augmix = change(decayed, "adaptive_trace", "nocrop", "augmix")
-    assert augmix.verdict == "undecided"
-    both_state(f"by {-100 * augmix.low:.0f} % at most")
+    assert change(decayed, "adaptive_trace", "nocrop", "augmix").verdict == "undecided"
     assert change(decayed, "adaptive_trace", "nocrop", "erm").verdict == "undecided"
     assert change(decayed, "filter_norm", "nocrop", "augmix").low > 0
 
