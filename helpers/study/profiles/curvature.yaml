@@ -40,11 +40,11 @@ datasets:
     augmentations: [nocrop, erm, cutout]
     weight_decay: [1e-4, 5e-4, 2.5e-3]
     epochs: [100, 800]
-  # Part G: the paper's data set. Its gate sets train_images, by the protocol's rule, before its first run.
+  # Part G: the paper's data set. Every arm fits all 1,000 images, on the gate's seed.
   cifar100-decayed:
     source: cifar100
     augmentations: [nocrop, erm, augmix, cutout@8]
-  # Part H: the theory's own augmentation, and flatness without any. Its gate sets SAM's larger radius likewise.
+  # Part H: the theory's own augmentation, and flatness without any. Its gate sets SAM's larger radius, by the protocol's rule.
   cifar10-causes:
     source: cifar10
     augmentations: [nocrop, ball@1.5+nocrop, ball@3+nocrop, ball@6+nocrop, erm, sam, sam@0.2]
