@@ -3,6 +3,7 @@
 import base64
 import io
 import itertools
+import re
 import textwrap
 import warnings
 import zlib
@@ -89,6 +90,11 @@ def _uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def _with_short_paths(svg: bytes) -> bytes:
+    """Matplotlib places points to a millionth, where a screen cannot show a hundredth."""
+    return re.sub(rb'<path d="[^"]*', lambda path: re.sub(rb"(\.\d\d)\d+", rb"\1", path[0]), svg)
+
+
 def data_uri(picture: Image.Image) -> str:
     file = io.BytesIO()
     # Up to a quarter smaller than PNG, and more effort adds little.
@@ -136,7 +142,7 @@ class Panel:
     @cached_property
     def uri(self) -> str:
         if not self.quick:
-            return _uri(self.as_file("svg"), "svg+xml")
+            return _uri(_with_short_paths(self.as_file("svg")), "svg+xml")
         canvas = FigureCanvasAgg(self.figure)
         with _styled(), symbols.as_maths(self.figure):
             canvas.draw()
