@@ -183,4 +183,5 @@ def test_ball_noise_lowers_the_trace_without_meeting_the_theorems_premise():
         pages.states(PAGE, "{:.2f}, {:.2f} and {:.2f}".format(*each))
     errors = 100 * balls.corruption_error.iloc[-1], 100 * none.corruption_error
     assert errors[0] > errors[1]
+    pages.states(PAGE, "errors of {:.0f}, {:.0f} and {:.0f}".format(*100 * balls.corruption_error))
     pages.states(PAGE, "{:.0f} %, against {:.0f} %".format(*errors), f"against {none['balls/median_distance']:.2f}")

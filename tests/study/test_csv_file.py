@@ -29,6 +29,17 @@ def test_a_study_carries_on_from_its_csv_on_another_machine(home, capsys):
     assert Path("records.csv").read_text().startswith(first) and len(weight_times(home)) == 1
 
 
+def test_a_run_that_trains_again_is_measured_again_even_if_its_losses_agree(home):
+    here = run("r.csv").query("metric == 'clean_loss'").value.item()
+    elsewhere = pd.read_csv("r.csv")
+    elsewhere.loc[elsewhere.metric == "clean_loss", "value"] = 9
+    elsewhere.to_csv("r.csv", index=False)
+    shutil.rmtree(home / "store")
+    run("r.csv", measures="clean,corruptions")
+    now, aside = (pd.read_csv(name).query("metric == 'clean_loss'") for name in ("r.csv", "r.replaced-1.csv"))
+    assert now.value.tolist() == pytest.approx([here]) and aside.value.tolist() == [9]
+
+
 def as_if_trained_elsewhere(rows):
     return rows.assign(value=rows.value + 9)
 
