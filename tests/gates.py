@@ -1,7 +1,7 @@
 """The gates that size a part of a recorded study: `python -m tests.gates PROFILE PART [NAME VALUE ...]`.
 
-They use a seed that the study does not, and never compare two recipes' flatness or robustness. `recorded` is sized on
-ERM alone, with `augmentations erm`.
+They use a seed that the study does not, and compare no recipes' flatness or robustness, except that SAM must move the
+trace. `recorded` is sized on ERM alone, with `augmentations erm`.
 """
 
 import sys
@@ -56,6 +56,12 @@ def measured_finely(run):
     print(f"Traces: {np.round(traces)}; each is within {furthest:.1%} of their mean (under 10 %)")
 
 
+def moved_by_sam(records):
+    traces = records.query("metric == 'trace'").set_index("augmentation").value
+    for name, trace in traces.filter(like="sam").items():
+        print(f"{name} moves the trace of crops by {trace / traces['erm'] - 1:+.0%} (at least 30 %)")
+
+
 def attacked_hard(run):
     model = network(run)
     sample = run.division().test_sample(run.settings.attack_images)
@@ -79,6 +85,8 @@ def main(name, part, *pairs):
     decayed(runs[0])
     if "flatness" in grids[0].measures:
         measured_finely(runs[0])
+    if "balls" in grids[0].measures:
+        moved_by_sam(study.run(name, only=("flatness",), jobs=1, **settings))
     if "linf" in grids[0].measures and runs[-1].label_smoothing:
         attacked_hard(runs[-1])
 

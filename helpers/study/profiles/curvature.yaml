@@ -44,7 +44,7 @@ datasets:
   cifar100-decayed:
     source: cifar100
     augmentations: [nocrop, erm, augmix, cutout@8]
-  # Part H: the theory's own augmentation, and flatness without any. Its gate sets SAM's larger radius, by the protocol's rule.
+  # Part H: the theory's own augmentation, and flatness without any. SAM's larger radius is the least that met its gate.
   cifar10-causes:
     source: cifar10
     augmentations: [nocrop, ball@1.5+nocrop, ball@3+nocrop, ball@6+nocrop, erm, sam, sam@0.2]
