@@ -46,6 +46,14 @@ def augmix(rows, metric, baseline="nocrop"):
     return analysis.compare(rows, metric, augmentation=(baseline, "augmix"))
 
 
+def on_cifar100(metric, *pair):
+    return analysis.compare(pages.part("cifar100-decayed"), metric, augmentation=pair)
+
+
+def entry(effect):
+    return f"{100 * effect.effect:+.0f}<br>[{100 * effect.low:+.0f}, {100 * effect.high:+.0f}]".replace("-", "−")
+
+
 def interval(effect):
     return f"[{100 * effect.low:+.1f}, {100 * effect.high:+.1f}]"
 
@@ -117,12 +125,28 @@ def test_the_demos_twins_have_other_curvature_and_the_same_probabilities_in_orde
     assert [second.matched_trace, third.matched_trace] == pytest.approx([first.matched_trace] * 2, rel=1e-3)
 
 
+@pytest.mark.parametrize("method", ["cutout@8", "augmix"])
+def test_on_cifar_100_the_fall_has_the_papers_size_against_none_and_not_against_crops(method):
+    runs = pages.part("cifar100-decayed").pivot_table("value", ["augmentation", "seed"], "metric")
+    ratios = np.log(runs.loc[method, chapter.MEASURED] / runs.loc["nocrop", chapter.MEASURED])
+    none, crops = (on_cifar100("trace", baseline, method) for baseline in ("nocrop", "erm"))
+    assert (ratios < 0).all(axis=None)
+    assert np.expm1(stats.ttest_1samp(ratios.trace, 0).confidence_interval()) == pytest.approx([none.low, none.high])
+    printed = means(analysis.paper_records(), "trace")
+    theirs = printed[analysis.paper.counterpart(method)] / printed.erm - 1
+    assert none.low < theirs < none.high and theirs < crops.low
+    pages.states(
+        PAGE, none.change, crops.change, f"{-100 * theirs:.0f} %", on_cifar100("trace", "nocrop", "erm").change
+    )
+    assert all(on_cifar100(name, "cutout@8", "augmix").effect < 0 for name in ("trace", "train_loss"))
+
+
 def test_against_none_all_five_measures_fall(decayed):
     theirs = augmix(analysis.paper_records().query("dataset == 'cifar100'"), "trace", "erm")
     ours = augmix(decayed, "trace")
     assert all(augmix(decayed, name).high < 0 for name in chapter.MEASURED)
     assert theirs.effect < ours.low < ours.high < 0 and means(decayed, "lpf").min() > math.log(10)
-    pages.states(PAGE, ours.change, pages.size(ours), pages.size(theirs))
+    pages.states(PAGE, ours.change)
 
 
 def test_crops_alone_give_the_fall(decayed):
@@ -136,7 +160,7 @@ def test_crops_alone_give_the_fall(decayed):
     pages.states(PAGE, pixmix.change)
     assert means(decayed, "train_loss").idxmax() == means(decayed, "trace").idxmax() == "randconv"
     pages.states(PAGE, each.change.cutout, f"{1 + each.effect.randconv:.1f} times")
-    pages.states(PAGE, pages.size(crops), crops.change, augmix(decayed, "trace", "erm").change)
+    pages.states(PAGE, crops.change, augmix(decayed, "trace", "erm").change)
 
 
 @pytest.mark.parametrize("name", ["pac_bayes", "eps_sharpness", "lpf_fine"])
@@ -258,8 +282,24 @@ def test_once_scale_is_out_the_fall_is_undecided_and_against_crops_the_rise_is_l
     assert none[2].low > none[0].effect / 2
     pages.states(PAGE, f"a fall of {-100 * none[2].low:.0f} % at most", f"allows {-100 * none[3].low:.0f} %")
     for each in alone + none + crops:
-        entry = f"{100 * each.effect:+.0f}<br>[{100 * each.low:+.0f}, {100 * each.high:+.0f}]"
-        pages.states(PAGE, entry.replace("-", "−"))
+        pages.states(PAGE, entry(each))
+
+
+def test_on_cifar_100_scale_takes_part_of_the_fall_and_confidence_most_of_the_rest():
+    crops, cutout, mixed, added = columns = [
+        [on_cifar100(name, *pair) for name in chapter.TRACES]
+        for pair in (("nocrop", "erm"), ("nocrop", "cutout@8"), ("nocrop", "augmix"), ("erm", "augmix"))
+    ]
+    pages.states(PAGE, *(" | ".join(map(entry, row)) for row in zip(*columns, strict=True)))
+    for trace, filters, adaptive, matched in (crops, cutout, mixed):
+        assert 0 < filters.effect - trace.effect < adaptive.effect - filters.effect
+        assert adaptive.high < 0 < matched.high and matched.effect > adaptive.effect / 2
+    assert (cutout[3].changes < 0).all() and added[2].low < 0 < min(added[2].high, added[3].low)
+    loss = on_cifar100("train_loss", "nocrop", "cutout@8")
+    pages.states(PAGE, f"{pages.size(loss)} lower", f"at most {-100 * cutout[3].low:.0f} %")
+    for name, method in itertools.product(chapter.MEASURED, ("erm", "augmix")):
+        assert on_cifar100(f"normalised/{name}", "nocrop", method).high < 0
+    pages.states(PAGE, *(on_cifar100("adaptive_sharpness", *p).change for p in (("nocrop", "erm"), ("erm", "augmix"))))
 
 
 def test_the_rise_against_crops_goes_with_the_loss_on_augmented_batches(decayed):
@@ -299,12 +339,13 @@ def test_with_all_scale_out_two_methods_are_sharper_than_none_and_crops_are_flat
         assert analysis.compare(decayed, "adaptive_trace", augmentation=("nocrop", method)).low > 0
     crops = analysis.compare(decayed, "adaptive_sharpness", augmentation=("nocrop", "erm"))
     assert crops.high < 0 < augmix(decayed, "adaptive_sharpness", "erm").high
-    pages.states(PAGE, crops.change, augmix(decayed, "adaptive_sharpness").change)
+    pages.states(PAGE, crops.change, augmix(decayed, "adaptive_sharpness", "erm").change)
 
 
 def test_the_scale_of_the_second_study(decayed):
-    errors = 100 * means(decayed, "clean_error")
-    pages.states(PAGE, f"over {decayed.seed.nunique()} seeds", f"{errors.min():.0f} to {errors.max():.0f} %")
+    for rows in (decayed, pages.part("cifar100-decayed")):
+        errors = 100 * means(rows, "clean_error")
+        pages.states(PAGE, f"has {rows.seed.nunique()} seeds", f"{errors.min():.0f} to {errors.max():.0f} %")
 
 
 def test_elsewhere_smoothing_raises_the_trace():

@@ -29,20 +29,18 @@ def change(rows, metric, *pair):
     return analysis.compare(rows, metric, augmentation=pair)
 
 
-def printed(metric, dataset):
-    return change(analysis.paper_records().query("dataset == @dataset"), metric, "erm", "augmix")
+def test_cutout_lowers_the_trace_as_in_the_paper_and_crops_do_most_of_it():
+    cutout, crops = (change(pages.part("cifar100-decayed"), "trace", "nocrop", arm) for arm in ("cutout@8", "erm"))
+    theirs = change(analysis.paper_records().query("dataset == 'cifar100'"), "trace", "erm", "cutout")
+    assert cutout.low < theirs.effect < cutout.high < 0 and crops.high < cutout.effect / 2
+    both_state(f"by {pages.size(cutout)}", f"by {pages.size(crops)}", f"has {pages.size(theirs)}")
 
 
-def test_the_trace_falls_against_none_and_crops_do_as_much(decayed):
-    augmix, crops = (change(decayed, "trace", "nocrop", method) for method in ("augmix", "erm"))
-    assert crops.effect < augmix.effect and max(augmix.high, crops.high) < 0
-    both_state(f"of {pages.size(augmix)}", f"by {pages.size(crops)}", f"has {pages.size(printed('trace', 'cifar100'))}")
-
-
-def test_with_scale_out_there_is_no_clear_fall(decayed):
-    assert change(decayed, "adaptive_trace", "nocrop", "augmix").verdict == "undecided"
-    assert change(decayed, "adaptive_trace", "nocrop", "erm").verdict == "undecided"
-    assert change(decayed, "filter_norm", "nocrop", "augmix").low > 0
+def test_with_scale_and_confidence_out_most_of_the_fall_is_gone():
+    rows = pages.part("cifar100-decayed")
+    trace, matched = (change(rows, name, "nocrop", "cutout@8") for name in ("trace", "matched_trace"))
+    assert trace.high / 2 < matched.low < 0 < matched.high
+    both_state(f"fall is {pages.size(matched)}")
 
 
 def test_augmix_helps_on_damaged_images_with_a_higher_trace(decayed):
@@ -71,15 +69,18 @@ def test_a_better_search_takes_most_of_smoothings_gain():
 
 
 def test_how_far_to_trust_this(decayed):
-    for rows in (decayed, pages.part("cifar10-subset")):
-        assert analysis.values(rows, "clean_error").groupby("augmentation").value.mean().min() > 0.25
-    both_state("over a quarter", f"and {decayed.seed.nunique()} seeds")
+    cifar100 = pages.part("cifar100-decayed")
+    for rows, least in ((decayed, 0.25), (cifar100, 0.8)):
+        assert analysis.values(rows, "clean_error").groupby("augmentation").value.mean().min() > least
+    both_state("over four fifths", f"with {cifar100.seed.nunique()} seeds", f"and {decayed.seed.nunique()} seeds")
+    assert change(cifar100, "trace", "nocrop", "augmix").high < change(decayed, "trace", "nocrop", "augmix").low
+    assert max(change(cifar100, name, "erm", "augmix").high for name in ("trace", "corruption_error")) < 0
     assert change(pages.part("cifar10-subset"), "trace", "erm", "augmix").low > 0
 
 
 def figure():
     chapter = pages.definitions("notebooks/flatness.ipynb")
-    rows = analysis.together(recorded=pages.part("cifar10-decayed").query("augmentation in @chapter.ARMS"))
+    rows = analysis.together(recorded=pages.part("cifar100-decayed"))
     (panel,) = chapter.peeling(chapter.changes(rows, *chapter.TRACES, baselines=["nocrop"])).panels
     return panel
 

@@ -154,6 +154,15 @@ def test_the_gain_holds_where_the_networks_fit():
     pages.states(PAGE, f"{pages.size(against_erm(rows, 'augmix', 'trace'))} *higher*")
 
 
+def test_on_cifar_100_the_gain_comes_with_a_lower_trace_until_scale_is_out():
+    error, trace, adaptive = (
+        against_erm(recorded("cifar100-decayed"), "augmix", name)
+        for name in ("corruption_error", "trace", "adaptive_trace")
+    )
+    assert max(error.high, trace.high) < 0 < adaptive.high
+    pages.states(PAGE, f"gains {pages.size(error)}", f"{pages.size(trace)} lower")
+
+
 def test_where_the_networks_fit_the_flattest_method_gains_least():
     errors, traces = (each(recorded("cifar10-decayed"), name).loc[FIVE] for name in ("corruption_error", "trace"))
     best = errors.effect.idxmin()

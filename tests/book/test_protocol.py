@@ -52,10 +52,11 @@ def test_the_page_gives_each_parts_seeds_and_its_gate():
 
 
 def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
-    rows = study.recorded().query("dataset == 'cifar10-decayed'")
-    fit = rows.pivot_table("value", "augmentation", "metric")
-    error, ratio = 100 * fit.train_error.max(), fit.train_loss.max() / fit.train_loss["erm"]
-    states(PAGE, f"all {rows.seed.nunique()} seeds of part E")
+    e, g = parts = [pages.part(name) for name in ("cifar10-decayed", "cifar100-decayed")]
+    fits = [rows.pivot_table("value", "augmentation", "metric") for rows in parts]
+    error = max(100 * fit.train_error.max() for fit in fits)
+    ratio = max(fit.train_loss.max() / fit.train_loss["erm"] for fit in fits)
+    states(PAGE, f"all {e.seed.nunique()} seeds of part E", f"all {g.seed.nunique()} of G")
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
