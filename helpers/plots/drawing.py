@@ -90,8 +90,9 @@ def _uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _with_short_paths(svg: bytes) -> bytes:
-    """Matplotlib places points to a millionth, where a screen cannot show a hundredth."""
+def _compact(svg: bytes) -> bytes:
+    """Without what a screen cannot show: indents, the names of groups, turns of 0°, and a point's third decimal."""
+    svg = re.sub(rb'\n +(?=<)|(?<=<g) id="[^"]*"| transform="rotate\(-0 [^"<]*"(?=>)', b"", svg)
     return re.sub(rb'<path d="[^"]*', lambda path: re.sub(rb"(\.\d\d)\d+", rb"\1", path[0]), svg)
 
 
@@ -142,7 +143,7 @@ class Panel:
     @cached_property
     def uri(self) -> str:
         if not self.quick:
-            return _uri(_with_short_paths(self.as_file("svg")), "svg+xml")
+            return _uri(_compact(self.as_file("svg")), "svg+xml")
         canvas = FigureCanvasAgg(self.figure)
         with _styled(), symbols.as_maths(self.figure):
             canvas.draw()

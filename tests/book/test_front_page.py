@@ -33,7 +33,7 @@ def test_cutout_lowers_the_trace_as_in_the_paper_and_crops_do_most_of_it():
     cutout, crops = (change(pages.part("cifar100-decayed"), "trace", "nocrop", arm) for arm in ("cutout@8", "erm"))
     theirs = change(analysis.paper_records().query("dataset == 'cifar100'"), "trace", "erm", "cutout")
     assert cutout.low < theirs.effect < cutout.high < 0 and crops.high < cutout.effect / 2
-    both_state(f"by {pages.size(cutout)}", f"by {pages.size(crops)}", f"has {pages.size(theirs)}")
+    both_state(f"{pages.size(cutout)} below", f"by {pages.size(crops)}", f"has {pages.size(theirs)}")
 
 
 def test_with_scale_and_confidence_out_most_of_the_fall_is_gone():

@@ -1,14 +1,18 @@
+import base64
+import io
 import re
 import shutil
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from helpers import audit, models, study
+from helpers import analysis, audit, models, plots, study
 from helpers.book.build import CHAPTERS
 from helpers.cli import main
 from tests.support import ROOT, dead_links, trained, visible
@@ -228,6 +232,19 @@ def test_a_chapters_first_screen_has_its_figure(site, page, chapter):
 def test_no_page_is_over_one_and_a_half_megabytes(site):
     """With the recorded study, and as many slider stops as the default book has."""
     assert max(path.stat().st_size for path in site.rglob("*.html")) < 1.5e6
+
+
+def test_a_pages_figure_is_smaller_than_its_file_and_looks_the_same(page):
+    effects = analysis.compare_each(study.recorded().query("dataset == 'pacs'"), "domain_error", augmentation="erm")
+    (panel,) = plots.forest(effects).panels
+    whole = "data:image/svg+xml;base64," + base64.b64encode(panel.as_file("svg")).decode()
+
+    def pixels(address):
+        page.set_content(f'<img src="{address}">')
+        return np.array(Image.open(io.BytesIO(page.locator("img").screenshot())), int)
+
+    assert len(panel.uri) < 0.8 * len(whole)
+    assert abs(pixels(panel.uri) - pixels(whole)).max() < 80  # of 255, at an edge that moved by a hundredth
 
 
 def test_each_finding_links_to_evidence_that_shares_its_screen(site, page):
