@@ -46,7 +46,8 @@ def test_sam_is_flatter_than_augmix_and_errs_more(part, request):
     error = change(rows, "corruption_error", "augmix", "sam")
     assert (flatness["trace"].verdict, error.verdict) == ("holds", "fails")
     assert all(each.effect < 0 for each in flatness.values())
-    pages.states(PAGE, f"{pages.size(flatness['trace'])} less curvature", f"by {pages.size(error)}")
+    words = "below AugMix's" if part == "subset" else "less curvature"
+    pages.states(PAGE, f"{pages.size(flatness['trace'])} {words}", f"by {pages.size(error)}")
 
 
 def test_the_networks_fit_as_the_chapter_says(subset, stronger):
@@ -169,19 +170,45 @@ def test_the_slider_of_the_default_book_has_even_stops(monkeypatch):
     assert radius.start == settings.gamma and np.ptp(np.diff(radius.stops)) < 1e-9
 
 
-def test_ball_noise_lowers_the_trace_without_meeting_the_theorems_premise():
+def test_sam_gains_as_much_on_clean_images_and_is_sharper_once_scale_is_out():
     rows = pages.part("cifar10-causes")
-    arms, radii = rows.pivot_table("value", "augmentation", "metric"), (1.5, 3, 6)
-    none, balls = arms.loc["nocrop"], arms.loc[[f"ball@{r}+nocrop" for r in radii]]
-    ratios, distances = balls / none, balls["balls/median_distance"]
-    assert rows.seed.nunique() == 1 and (ratios.trace < 1).all()
-    assert (distances < list(radii)).all()
-    assert not any(arms.loc[f"ball@{r}+nocrop", f"balls/{r}/error"] for r in radii) and not none["balls/3/error"]
-    others = analysis.values(pages.part("cifar10-decayed"), "trace").query("augmentation == 'nocrop'")
-    assert others.value.max() < none.trace
-    for each in (ratios.trace, ratios.adaptive_trace, distances, balls.trace / others.query("seed == 0").value.item()):
-        pages.states(PAGE, "{:.2f}, {:.2f} and {:.2f}".format(*each))
-    errors = 100 * balls.corruption_error.iloc[-1], 100 * none.corruption_error
-    assert errors[0] > errors[1]
-    pages.states(PAGE, "errors of {:.0f}, {:.0f} and {:.0f}".format(*100 * balls.corruption_error))
-    pages.states(PAGE, "{:.0f} %, against {:.0f} %".format(*errors), f"against {none['balls/median_distance']:.2f}")
+    metrics = "corruption_error", "clean_error", "trace", "adaptive_trace", "matched_trace"
+    corrupted, clean, trace, adaptive, matched = found = [change(rows, name, "erm", "sam@0.2") for name in metrics]
+    assert max(corrupted.high, clean.high, trace.high) < 0 < min(adaptive.low, matched.effect)
+    assert stats.ttest_rel(corrupted.changes, clean.changes, alternative="less").pvalue > 0.1
+    uphill = change(rows, "normalised/eps_sharpness", "erm", "sam@0.2")
+    assert uphill.high < 0
+    pages.states(PAGE, uphill.change)
+    augmix = change(pages.part("cifar10-decayed"), "corruption_error", "erm", "augmix")
+    assert augmix.high < corrupted.effect and (change(rows, "trace", "nocrop", "erm").changes < trace.changes).all()
+    pages.states(PAGE, *(each.change for each in found), *map(pages.size, (trace, corrupted, augmix)))
+    pages.states(PAGE, f"{1 + change(rows, 'train_loss', 'erm', 'sam@0.2').effect:.1f} times")
+
+
+BALLS = {radius: f"ball@{radius}+nocrop" for radius in (1.5, 3, 6)}
+
+
+def test_a_wider_ball_lowers_the_adaptive_trace_and_neither_the_trace_nor_the_error():
+    rows = pages.part("cifar10-causes")
+    traces, adaptive = (
+        [change(rows, name, "nocrop", ball) for ball in BALLS.values()] for name in ("trace", "adaptive_trace")
+    )
+    plain, scaled = (change(rows, name, BALLS[1.5], BALLS[6]) for name in ("trace", "adaptive_trace"))
+    ball, crops = (change(rows, "corruption_error", "nocrop", method) for method in (BALLS[6], "erm"))
+    assert change(rows, "adaptive_trace", BALLS[3], BALLS[6]).effect < scaled.effect / 2
+    assert scaled.high < 0 < min(each.high for each in (plain, ball, *adaptive))
+    pages.states(PAGE, "{:.0f}, {:.0f} and {:.0f} % below".format(*(-100 * each.effect for each in traces)))
+    pages.states(PAGE, *(each.change for each in (traces[-1], plain, scaled, ball, crops)))
+    sharpness = change(rows, "adaptive_sharpness", "nocrop", BALLS[6])
+    assert max(sharpness.high, traces[-1].high) < 0
+    pages.states(PAGE, sharpness.change)
+
+
+def test_the_balls_hold_errors_that_no_draw_finds():
+    runs = pages.part("cifar10-causes").pivot_table("value", ["augmentation", "seed"], "metric")
+    for radius, ball in BALLS.items():
+        own = runs.loc[ball]
+        assert (own["balls/median_distance"] < radius).all() and not own[f"balls/{radius}/error"].any()
+    assert runs.loc["nocrop", "balls/3/error"].max() < 0.001
+    distances = runs["balls/median_distance"].groupby("augmentation").mean()
+    pages.states(PAGE, "{:.2f}, {:.2f} and {:.2f}, against {:.2f}".format(*distances[[*BALLS.values(), "nocrop"]]))

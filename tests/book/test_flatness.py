@@ -295,6 +295,7 @@ def test_on_cifar_100_scale_takes_part_of_the_fall_and_confidence_most_of_the_re
         assert 0 < filters.effect - trace.effect < adaptive.effect - filters.effect
         assert adaptive.high < 0 < matched.high and matched.effect > adaptive.effect / 2
     assert (cutout[3].changes < 0).all() and added[2].low < 0 < min(added[2].high, added[3].low)
+    pages.states(PAGE, "of {:.0f} to {:.0f} %".format(*np.percentile(-100 * np.expm1(cutout[3].changes), [0, 100])))
     loss = on_cifar100("train_loss", "nocrop", "cutout@8")
     pages.states(PAGE, f"{pages.size(loss)} lower", f"at most {-100 * cutout[3].low:.0f} %")
     for name, method in itertools.product(chapter.MEASURED, ("erm", "augmix")):
@@ -310,6 +311,7 @@ def test_the_rise_against_crops_goes_with_the_loss_on_augmented_batches(decayed)
     rise = augmix(decayed, last, "erm")
     assert rise.low > 0 and 1 + rise.effect == pytest.approx(loss.augmix / loss.erm, rel=0.05) and explained > 0.5
     pages.states(PAGE, f"{loss.augmix / loss.erm:.1f} times the loss", f"explains {100 * explained:.0f} %")
+    pages.states(PAGE, f"CutOut's is {loss.cutout / loss.erm:.1f} times")
     pages.states(PAGE, "{erm:.4f} and {augmix:.4f}".format(**means(decayed, "train_loss")))
 
 

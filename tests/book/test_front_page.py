@@ -40,7 +40,8 @@ def test_with_scale_and_confidence_out_most_of_the_fall_is_gone():
     rows = pages.part("cifar100-decayed")
     trace, matched = (change(rows, name, "nocrop", "cutout@8") for name in ("trace", "matched_trace"))
     assert trace.high / 2 < matched.low < 0 < matched.high
-    both_state(f"fall is {pages.size(matched)}")
+    both_state(f"fall is {pages.size(change(rows, 'adaptive_trace', 'nocrop', 'cutout@8'))}")
+    both_state(f"it is {pages.size(matched)}")
 
 
 def test_augmix_helps_on_damaged_images_with_a_higher_trace(decayed):
@@ -49,12 +50,14 @@ def test_augmix_helps_on_damaged_images_with_a_higher_trace(decayed):
     both_state(f"by {pages.size(error)}", f"{pages.size(trace)} *higher*")
 
 
-def test_sam_is_flatter_than_augmix_and_errs_more():
-    trace, error = (
-        change(pages.part("cifar10-subset"), name, "augmix", "sam") for name in ("trace", "corruption_error")
+def test_sam_lowers_the_trace_and_the_error_and_raises_the_adaptive_trace():
+    trace, adaptive, error = (
+        change(pages.part("cifar10-causes"), name, "erm", "sam@0.2")
+        for name in ("trace", "adaptive_trace", "corruption_error")
     )
-    assert trace.high < 0 < error.low
-    both_state(f"{pages.size(trace)} less curvature", f"by {pages.size(error)}")
+    assert max(trace.high, error.high) < 0 < adaptive.low
+    both_state(f"curvature by {pages.size(trace)}", f"images by {pages.size(error)}")
+    both_state(f"{pages.size(adaptive)} *higher*")
 
 
 def test_a_better_search_takes_most_of_smoothings_gain():
@@ -70,7 +73,7 @@ def test_a_better_search_takes_most_of_smoothings_gain():
 
 def test_how_far_to_trust_this(decayed):
     cifar100 = pages.part("cifar100-decayed")
-    for rows, least in ((decayed, 0.25), (cifar100, 0.8)):
+    for rows, least in ((decayed, 1 / 3), (cifar100, 0.8)):
         assert analysis.values(rows, "clean_error").groupby("augmentation").value.mean().min() > least
     both_state("over four fifths", f"with {cifar100.seed.nunique()} seeds", f"and {decayed.seed.nunique()} seeds")
     assert change(cifar100, "trace", "nocrop", "augmix").high < change(decayed, "trace", "nocrop", "augmix").low

@@ -27,7 +27,6 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
 
     piece = ["dataset", "seed", "held_out"]
     if name == "curvature":
-        planned = planned[~planned.augmentation.str.startswith("sam")]  # part H has only its ball noise
         planned = planned.merge(done[piece].drop_duplicates())
     assert cells(done) == cells(planned)
     assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
@@ -52,21 +51,23 @@ def test_the_page_gives_each_parts_seeds_and_its_gate():
 
 
 def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
-    e, g = parts = [pages.part(name) for name in ("cifar10-decayed", "cifar100-decayed")]
+    e, g, h = parts = [pages.part(name) for name in ("cifar10-decayed", "cifar100-decayed", "cifar10-causes")]
     fits = [rows.pivot_table("value", "augmentation", "metric") for rows in parts]
     error = max(100 * fit.train_error.max() for fit in fits)
     ratio = max(fit.train_loss.max() / fit.train_loss["erm"] for fit in fits)
-    states(PAGE, f"all {e.seed.nunique()} seeds of part E", f"all {g.seed.nunique()} of G")
+    states(PAGE, f"all {e.seed.nunique()} seeds of part E", *(f"all {p.seed.nunique()} of G and of H" for p in (g, h)))
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
-def test_the_page_gives_both_trainings_of_seed_0():
-    first, again = (
-        analysis.values(pages.part(name).query("seed == 0"), "trace").set_index("augmentation").value
+def test_the_page_says_which_of_part_hs_networks_are_not_es():
+    e, h = (
+        pages.part(name).query("metric == 'trace'").pivot_table("value", "seed", "augmentation")
         for name in ("cifar10-decayed", "cifar10-causes")
     )
-    states(PAGE, f"{again.nocrop:.0f} in H and {first.nocrop:.0f} in E", f"{again.erm:.0f} and {first.erm:.0f}")
-    states("notebooks/beyond.ipynb", f"{again.nocrop:.0f} here, and {first.nocrop:.0f}")
+    differs = ((h / e).dropna(how="all")[["nocrop", "erm"]] - 1).abs().max(axis=1) > 1e-4
+    states(PAGE, "in seeds {} and {} they".format(*differs.index[differs]))
+    assert differs.sum() == 2
+    states(PAGE, "now they have {:.0f} and {:.0f}".format(*h.loc[0, ["nocrop", "ball@6+nocrop"]]))
 
 
 def test_the_first_studys_curvature_is_confounded_as_the_page_says():

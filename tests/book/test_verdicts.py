@@ -161,8 +161,8 @@ def test_the_twelve_questions_ask_of_runs_that_the_plan_has():
 
 @pytest.mark.parametrize(("metric", "by"), [("train_error", 0.03), ("train_loss", 0.02)])
 def test_an_arm_that_does_not_fit_gives_no_verdict_on_flatness(metric, by):
-    rows = pages.part("cifar10-decayed").query("not metric.str.contains('/')")
-    unfit = changed(rows, f"augmentation == 'nocrop' and metric == '{metric}'", by)
+    rows = study.recorded().query("not metric.str.match('tracked|corruption_error/|surface')")
+    unfit = changed(rows, f"dataset == 'cifar10-decayed' and augmentation == 'nocrop' and metric == '{metric}'", by)
     untestable = [{n for n, effect in page.planned_second(each).items() if effect.obstacle} for each in (rows, unfit)]
     assert untestable == [set(), {1, 3, 4}]
 
@@ -183,5 +183,5 @@ def test_the_readers_table_comes_first_with_their_names_as_text():
 
 def test_the_second_study_has_the_verdicts_that_the_pages_give():
     verdicts = {number: effect.verdict for number, effect in page.planned_second(study.recorded()).items()}
-    decided = {1: "holds", 2: "fails", 5: "holds", 6: "holds", 7: "no effect", 9: "holds"}
+    decided = {1: "holds", 2: "fails", 5: "holds", 6: "holds", 7: "no effect", 9: "holds", 12: "holds"}
     assert verdicts == decided | dict.fromkeys([3, 4, 8, 10, 11], "undecided")
