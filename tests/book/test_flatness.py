@@ -295,7 +295,9 @@ def test_on_cifar_100_scale_takes_part_of_the_fall_and_confidence_most_of_the_re
         assert 0 < filters.effect - trace.effect < adaptive.effect - filters.effect
         assert adaptive.high < 0 < matched.high and matched.effect > adaptive.effect / 2
     assert (cutout[3].changes < 0).all() and added[2].low < 0 < min(added[2].high, added[3].low)
-    pages.states(PAGE, "of {:.0f} to {:.0f} %".format(*np.percentile(-100 * np.expm1(cutout[3].changes), [0, 100])))
+    runs = analysis.values(pages.part("cifar100-decayed"), "matched_trace").pivot_table("value", "seed", "augmentation")
+    falls = 100 * (1 - runs["cutout@8"] / runs.nocrop)
+    pages.states(PAGE, f"of {falls.min():.0f} to {falls.max():.0f} %")
     loss = on_cifar100("train_loss", "nocrop", "cutout@8")
     pages.states(PAGE, f"{pages.size(loss)} lower", f"at most {-100 * cutout[3].low:.0f} %")
     for name, method in itertools.product(chapter.MEASURED, ("erm", "augmix")):
