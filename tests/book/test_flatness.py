@@ -17,6 +17,7 @@ PAGE = "notebooks/flatness.ipynb"
 chapter = pages.definitions(PAGE)
 FIVE = {"augmix", "pixmix@generated", "randaugment", "randconv", "cutout"}
 HARDER = ("cifar100-subset", "tinyimagenet-subset")
+SWEPT = ["trace", "train_loss", "adaptive_trace", "filter_norm"]
 FOLDED = chapter.POINTS * (1 - 2 * chapter.CLASSES[:, None])  # both classes on the positive side
 
 
@@ -198,40 +199,66 @@ def test_in_the_first_study_the_sign_is_the_other_and_the_trace_follows_the_fit(
 
 @pytest.fixture(scope="module")
 def sweep():
-    """Part F's one seed, without `analysis`."""
-    rows = pages.part("cifar10-map")
-    assert rows.seed.nunique() == 1
-    return rows.pivot_table("value", ["augmentation", "epochs", "weight_decay"], "metric")
+    """Part F, without `analysis`."""
+    return pages.part("cifar10-map").pivot_table("value", ["augmentation", "epochs", "weight_decay", "seed"], "metric")
 
 
-def test_the_sign_turns_with_the_length_of_training_as_the_losses_do(sweep):
+def multiples(sweep, method):
+    """For each cell of the sweep, the geometric mean of the method's values over none's."""
+    logs = np.log(sweep.loc[method, SWEPT] / sweep.loc["nocrop", SWEPT])
+    return np.exp(logs.groupby(["epochs", "weight_decay"]).mean())
+
+
+def two_figures(value):
+    return f"{value:.0f}" if value >= 10 else f"{value:#.2g}"
+
+
+def test_on_every_seed_the_sign_turns_with_the_length_of_training(sweep):
     for method in ("cutout", "erm"):
-        ratios = sweep.loc[method] / sweep.loc["nocrop"]
-        short, long = ratios.loc[100], ratios.loc[800]
-        assert (short[["trace", "train_loss"]] > 1).all(axis=None) and (long[["trace", "train_loss"]] < 1).all(
-            axis=None
-        )
-    assert (long.filter_norm > 1).all()
-    pages.states(PAGE, *(" | ".join(f"{x:.2g}" for x in each.trace) for each in (short, long)))
-    for each in (short.train_loss, long.train_loss, long.adaptive_trace):
-        pages.states(PAGE, f"{each.min():.2g} to {each.max():.2g} times")
+        logs = np.log(sweep.trace[method] / sweep.trace["nocrop"])
+        assert logs[100].min() > 0 > logs[800].max()
+    for epochs in (100, 800):
+        entries = []
+        for _, cell in logs[epochs].groupby("weight_decay"):
+            figures = np.exp([cell.mean(), *stats.ttest_1samp(cell, 0).confidence_interval()])
+            entries.append("{}<br>[{}, {}]".format(*map(two_figures, figures)))
+        pages.states(PAGE, f"{epochs} epochs | " + " | ".join(entries))
+    pages.states(PAGE, f"each of the {len(cell)} seeds of a sweep")
+
+
+def test_the_short_runs_have_few_errors_and_unequal_losses(sweep):
+    for _, each in multiples(sweep, "erm").train_loss.groupby("epochs"):
+        pages.states(PAGE, f"{two_figures(each.min())} to {two_figures(each.max())} times")
     pages.states(PAGE, f"more than {1000 * sweep.train_error[['nocrop', 'erm']].max():.0f} of its")
-    assert (sweep.train_loss["cutout", 100] > 3 * sweep.train_loss["erm", 100]).all()
+    loss = sweep.train_loss.groupby(["augmentation", "epochs", "weight_decay"]).mean()
+    assert (loss["cutout", 100] > 3 * loss["erm", 100]).sum() == 2
 
 
-def test_in_the_long_runs_the_decay_sets_the_size_and_the_loss_explains_only_the_weakest(sweep):
-    crops = sweep.loc["erm", 800]
-    weakest, *others = (row for _, row in (crops / sweep.loc["nocrop", 800]).iterrows())
-    assert weakest.trace > weakest.train_loss and weakest.lambda_max > 1
-    assert all(0.9 < each.train_loss < 1.1 and 0.4 < each.trace < 0.6 for each in others)
-    decay = crops.loc[2.5e-3] / crops.loc[1e-4]
-    pages.states(PAGE, f"{decay.trace:.0f} times the trace", f"{decay.train_loss:.0f} times the loss")
+def test_the_long_runs_fall_with_the_loss_at_the_weakest_decay_and_with_the_filters_length_at_the_next(sweep):
+    long = multiples(sweep, "erm").loc[800]
+    assert long.trace[1e-4] > long.train_loss[1e-4] and 0.9 < long.train_loss[2.5e-3] < 1.1
+    assert (long.filter_norm > 1).all()
+    pages.states(PAGE, "{:.1f}, {:.1f} and {:.1f} times the adaptive trace".format(*long.adaptive_trace))
+    none = sweep.loc["nocrop", 800, 5e-4].sort_values("filter_norm")
+    assert none.trace.is_monotonic_decreasing and none.adaptive_trace.argmin() == 0
+    pages.states(PAGE, f"length of {none.filter_norm.min():.0f} to {none.filter_norm.max():.0f}")
+    pages.states(PAGE, f"from {none.trace.max():.0f} down to {none.trace.min():.1f}")
+
+
+def test_a_weaker_decay_lowers_the_trace_with_the_loss_and_raises_the_error():
+    trace, loss, matched, error, clean = (
+        analysis.compare(pages.part("cifar10-map"), name, weight_decay=(2.5e-3, 5e-4), epochs=800)
+        for name in ("trace", "train_loss", "matched_trace", "corruption_error", "clean_error")
+    )
+    assert trace.high < 0 < min(matched.low, error.low) and loss.low < trace.effect < loss.high
+    assert clean.effect > error.effect and trace.high < on_cifar100("trace", "nocrop", "augmix").effect
+    pages.states(PAGE, trace.change, matched.change, error.change)
 
 
 def test_the_map_puts_each_cell_at_its_decay_and_its_loss(sweep):
     rows = analysis.together(recorded=pages.part("cifar10-map").query("metric in ['trace', 'train_loss']"))
     found = pd.concat(chapter.against_none(rows, "trace")).query("augmentation == 'erm'").sort_values("decay")
-    ratios = (sweep.loc["erm"] / sweep.loc["nocrop"]).reset_index()
+    ratios = multiples(sweep, "erm").reset_index()
     ratios = ratios.assign(decay=15 * ratios.epochs * 0.5 * ratios.weight_decay).sort_values("decay")
     expected = ratios[["decay", "trace", "train_loss"]].to_numpy()
     assert np.c_[found.decay, 1 + found.effect, found.loss] == pytest.approx(expected)

@@ -183,5 +183,5 @@ def test_the_readers_table_comes_first_with_their_names_as_text():
 
 def test_the_second_study_has_the_verdicts_that_the_pages_give():
     verdicts = {number: effect.verdict for number, effect in page.planned_second(study.recorded()).items()}
-    decided = {1: "holds", 2: "fails", 5: "holds", 6: "holds", 7: "no effect", 9: "holds", 12: "holds"}
-    assert verdicts == decided | dict.fromkeys([3, 4, 8, 10, 11], "undecided")
+    decided = dict.fromkeys([1, 5, 6, 8, 9, 12], "holds") | {2: "fails", 7: "no effect"}
+    assert verdicts == decided | dict.fromkeys([3, 4, 10, 11], "undecided")
