@@ -17,7 +17,7 @@ PAGE = "notebooks/flatness.ipynb"
 chapter = pages.definitions(PAGE)
 FIVE = {"augmix", "pixmix@generated", "randaugment", "randconv", "cutout"}
 HARDER = ("cifar100-subset", "tinyimagenet-subset")
-SWEPT = ["trace", "train_loss", "adaptive_trace", "filter_norm"]
+SWEPT = ["trace", "train_loss", "adaptive_trace", "matched_trace", "filter_norm"]
 FOLDED = chapter.POINTS * (1 - 2 * chapter.CLASSES[:, None])  # both classes on the positive side
 
 
@@ -223,26 +223,54 @@ def test_on_every_seed_the_sign_turns_with_the_length_of_training(sweep):
             figures = np.exp([cell.mean(), *stats.ttest_1samp(cell, 0).confidence_interval()])
             entries.append("{}<br>[{}, {}]".format(*map(two_figures, figures)))
         pages.states(PAGE, f"{epochs} epochs | " + " | ".join(entries))
-    pages.states(PAGE, f"each of the {len(cell)} seeds of a sweep")
+    pages.states(PAGE, f"each of {len(cell)} seeds")
 
 
 def test_the_short_runs_have_few_errors_and_unequal_losses(sweep):
-    for _, each in multiples(sweep, "erm").train_loss.groupby("epochs"):
+    crops = multiples(sweep, "erm")
+    for each in (crops.train_loss[100], crops.train_loss[800], crops.matched_trace[100]):
         pages.states(PAGE, f"{two_figures(each.min())} to {two_figures(each.max())} times")
     pages.states(PAGE, f"more than {1000 * sweep.train_error[['nocrop', 'erm']].max():.0f} of its")
     loss = sweep.train_loss.groupby(["augmentation", "epochs", "weight_decay"]).mean()
     assert (loss["cutout", 100] > 3 * loss["erm", 100]).sum() == 2
 
 
-def test_the_long_runs_fall_with_the_loss_at_the_weakest_decay_and_with_the_filters_length_at_the_next(sweep):
+def test_longer_training_raises_the_baselines_trace_at_the_same_loss(sweep):
+    short = sweep.loc["nocrop", 100, 2.5e-3][SWEPT]
+    none, crops = (np.exp(np.log(sweep.loc[arm, 800, 2.5e-3][SWEPT] / short).mean()) for arm in ("nocrop", "erm"))
+    assert [none.train_loss, crops.train_loss] == pytest.approx([1, 1], abs=0.1)
+    assert none.filter_norm < 0.5 and crops.trace > 1
+    pages.states(PAGE, f"trace by {none.trace:.1f}", f"crops has {crops.trace:.1f} times")
+
+
+def test_at_the_middle_decay_the_baselines_trace_depends_on_whether_training_broke_down(sweep):
+    none = sweep.loc["nocrop", 800, 5e-4]
+    broke = none[[f"training_loss/{step}" for step in range(3000, 12001, 600)]].max(axis=1) > 0.1
+    assert none.filter_norm[~broke].max() < none.filter_norm[broke].min() / 2
+    pages.states(PAGE, "traces of {:.0f} and {:.0f}".format(*sorted(none.trace[~broke])))
+    pages.states(PAGE, "leaves {:.1f} and {:.1f}".format(*sorted(none.trace[broke])))
+    assert broke.sum() == 2
+
+
+def test_at_the_weakest_decay_crops_are_the_sharper_once_scale_is_out(sweep):
     long = multiples(sweep, "erm").loc[800]
-    assert long.trace[1e-4] > long.train_loss[1e-4] and 0.9 < long.train_loss[2.5e-3] < 1.1
-    assert (long.filter_norm > 1).all()
-    pages.states(PAGE, "{:.1f}, {:.1f} and {:.1f} times the adaptive trace".format(*long.adaptive_trace))
-    none = sweep.loc["nocrop", 800, 5e-4].sort_values("filter_norm")
-    assert none.trace.is_monotonic_decreasing and none.adaptive_trace.argmin() == 0
-    pages.states(PAGE, f"length of {none.filter_norm.min():.0f} to {none.filter_norm.max():.0f}")
-    pages.states(PAGE, f"from {none.trace.max():.0f} down to {none.trace.min():.1f}")
+    assert long.trace[1e-4] > long.train_loss[1e-4] and (long.filter_norm > 1).all()
+
+    def change(name, decay):
+        where = {"augmentation": ("nocrop", "erm"), "epochs": 800, "weight_decay": decay}
+        return analysis.compare(pages.part("cifar10-map"), name, **where)
+
+    adaptive, matched, step = (change(name, 1e-4) for name in (*chapter.CONTROLS, "adaptive_sharpness"))
+    assert min(adaptive.low, matched.low, step.low) > 0
+    assert {change("adaptive_trace", decay).verdict for decay in (5e-4, 2.5e-3)} == {"undecided"}
+    pages.states(PAGE, f"{1 + adaptive.effect:.1f} times the adaptive", f"{1 + matched.effect:.1f} times the trace of")
+    pages.states(PAGE, f"multiply it by {1 + step.effect:.1f}")
+
+
+def test_what_cutout_adds_to_crops_depends_on_the_decay(sweep):
+    falls = 100 * (1 - multiples(sweep, "cutout") / multiples(sweep, "erm")).loc[800]
+    assert (falls.train_loss > falls.trace).all() and falls.trace.idxmin() == 2.5e-3
+    pages.states(PAGE, "by {:.0f}, {:.0f} and {:.0f} %".format(*falls.trace))
 
 
 def test_a_weaker_decay_lowers_the_trace_with_the_loss_and_raises_the_error():
@@ -250,9 +278,10 @@ def test_a_weaker_decay_lowers_the_trace_with_the_loss_and_raises_the_error():
         analysis.compare(pages.part("cifar10-map"), name, weight_decay=(2.5e-3, 5e-4), epochs=800)
         for name in ("trace", "train_loss", "matched_trace", "corruption_error", "clean_error")
     )
-    assert trace.high < 0 < min(matched.low, error.low) and loss.low < trace.effect < loss.high
-    assert clean.effect > error.effect and trace.high < on_cifar100("trace", "nocrop", "augmix").effect
-    pages.states(PAGE, trace.change, matched.change, error.change)
+    assert trace.high < 0 < min(matched.low, error.low) and loss.effect == pytest.approx(trace.effect, abs=0.03)
+    crops = analysis.compare(pages.part("cifar10-decayed"), "trace", augmentation=("nocrop", "erm"))
+    assert clean.effect > error.effect and trace.high < crops.low
+    pages.states(PAGE, trace.change, matched.change, error.change, f"loss falls by {pages.size(loss)}")
 
 
 def test_the_map_puts_each_cell_at_its_decay_and_its_loss(sweep):
@@ -263,6 +292,8 @@ def test_the_map_puts_each_cell_at_its_decay_and_its_loss(sweep):
     expected = ratios[["decay", "trace", "train_loss"]].to_numpy()
     assert np.c_[found.decay, 1 + found.effect, found.loss] == pytest.approx(expected)
     assert found.series.nunique() == 2
+    pages.states(PAGE, f"lower the trace at {found.decay[found.effect < 0].min():.1f}")
+    pages.states(PAGE, f"raise it at {found.decay[found.effect > 0].max():.1f}")
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")  # a warning in a cell stops the build

@@ -26,8 +26,9 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
         return set(map(str, rows[[*records.CELL, "method", *records.SETTINGS, "measure"]].to_numpy().tolist()))
 
     piece = ["dataset", "seed", "held_out"]
-    if name == "curvature":
-        planned = planned.merge(done[piece].drop_duplicates())
+    planned = planned[
+        (planned.dataset != "cifar10-long") | planned.seed.isin(done.seed[done.dataset == "cifar10-long"])
+    ]
     assert cells(done) == cells(planned)
     assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
     assert done.groupby(piece).hardware.nunique().max() == 1
@@ -55,7 +56,11 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
     fits = [rows.pivot_table("value", "augmentation", "metric") for rows in parts]
     error = max(100 * fit.train_error.max() for fit in fits)
     ratio = max(fit.train_loss.max() / fit.train_loss["erm"] for fit in fits)
-    states(PAGE, f"all {e.seed.nunique()} seeds of part E", *(f"all {p.seed.nunique()} of G and of H" for p in (g, h)))
+    states(
+        PAGE,
+        f"all {e.seed.nunique()} seeds of part E",
+        *(f"all {p.seed.nunique()} of F, of G and of H" for p in (pages.part("cifar10-map"), g, h)),
+    )
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
@@ -68,6 +73,15 @@ def test_the_page_says_which_of_part_hs_networks_are_not_es():
     states(PAGE, "in seeds {} and {} they".format(*differs.index[differs]))
     assert differs.sum() == 2
     states(PAGE, "now they have {:.0f} and {:.0f}".format(*h.loc[0, ["nocrop", "ball@6+nocrop"]]))
+
+
+def test_the_page_says_which_of_part_fs_networks_are_es():
+    traces = pages.part("cifar10-map").query("metric == 'trace'")
+    both = traces.merge(pages.part("cifar10-decayed"), on=["run", "seed", "metric"])
+    assert (both.value_x == both.value_y).groupby(both.seed).mean().tolist() == [1, 1, 1, 0]
+    pair = {"weight_decay": (2.5e-3, 5e-4), "epochs": 800}
+    every, others = (analysis.compare(rows, "trace", **pair) for rows in (traces, traces.query("seed > 0")))
+    assert others.effect == pytest.approx(every.effect, abs=0.01)
 
 
 def test_the_first_studys_curvature_is_confounded_as_the_page_says():

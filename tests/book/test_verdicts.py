@@ -152,11 +152,11 @@ def test_a_gate_that_was_not_measured_is_not_passed(blank):
 def test_the_twelve_questions_ask_of_runs_that_the_plan_has():
     grids = profile.load("curvature")
     for part, _, pair in page.twelve().values():
-        own = [grid for grid in grids if grid.dataset == page.PARTS[part][0]]
+        own = [grid for grid in grids if grid.dataset == page.PARTS[part]]
         planned = {"augmentation": set(own[0].augmentations), "label_smoothing": set(own[0].label_smoothing)}
         planned |= {name: {getattr(grid, name) for grid in own} for name in ("weight_decay", "epochs")}
         assert all(set(np.atleast_1d(values)) <= planned[name] for name, values in pair.items())
-        assert len(own[0].seeds) == page.PARTS[part][1]
+        assert len(own[0].seeds) == pages.part(page.PARTS[part]).seed.nunique()
 
 
 @pytest.mark.parametrize(("metric", "by"), [("train_error", 0.03), ("train_loss", 0.02)])
