@@ -61,6 +61,8 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
         f"all {e.seed.nunique()} seeds of part E",
         *(f"all {p.seed.nunique()} of F, of G and of H" for p in (pages.part("cifar10-map"), g, h)),
     )
+    long = pages.part("cifar10-long").query("metric == 'trace'").pivot_table("value", "seed", "augmentation")
+    states(PAGE, f"{len(long)} of I", "have {erm:.2f} and {cutout:.2f}".format(**long.loc[0] / long.nocrop[0]))
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
