@@ -17,7 +17,7 @@ PAGE = "notebooks/flatness.ipynb"
 chapter = pages.definitions(PAGE)
 FIVE = {"augmix", "pixmix@generated", "randaugment", "randconv", "cutout"}
 HARDER = ("cifar100-subset", "tinyimagenet-subset")
-SWEPT = ["trace", "train_loss", "adaptive_trace", "matched_trace", "filter_norm"]
+SWEPT = ["trace", "train_loss", "matched_trace", "filter_norm"]
 FOLDED = chapter.POINTS * (1 - 2 * chapter.CLASSES[:, None])  # both classes on the positive side
 
 
@@ -217,6 +217,8 @@ def test_on_every_seed_the_sign_turns_with_the_length_of_training(sweep):
     for method in ("cutout", "erm"):
         logs = np.log(sweep.trace[method] / sweep.trace["nocrop"])
         assert logs[100].min() > 0 > logs[800].max()
+        loss = multiples(sweep, method).train_loss
+        assert loss[100].min() > 1 > loss[800].max()
     for epochs in (100, 800):
         entries = []
         for _, cell in logs[epochs].groupby("weight_decay"):
