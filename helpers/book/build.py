@@ -3,18 +3,15 @@
 import os
 import shutil
 import signal
-import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
 
 from helpers import study
-from helpers.book import notebooks, source
-from helpers.book.execution import FEW_COLLECTIONS, BuildError, execute
+from helpers.book import notebooks, rendering
+from helpers.book.execution import BuildError, execute
 from helpers.common import files, outputs
 from helpers.common.checks import InputError, unknown
 from helpers.common.terminal import say
@@ -71,21 +68,6 @@ def _run_notebooks(staging: Path, chapters: Sequence[str], settings: Settings, j
         notebooks.tidy(notebook)
 
 
-def _render(staging: Path) -> dict[str, bytes]:
-    say("Rendering the pages.")
-    launch = [sys.executable, "-c", f"{FEW_COLLECTIONS}; from jupyter_book.cli.main import main; main()"]
-    site = staging / "_build" / "html"
-    command = [*launch, "build", str(staging), "-W", "--keep-going", "--all", "-q"]
-    with ThreadPoolExecutor() as pool:
-        rendering = pool.submit(subprocess.run, command, capture_output=True, text=True)
-        source.write_pages(site / "_source")
-    if (done := rendering.result()).returncode:
-        raise BuildError(f"Jupyter Book failed:\n{done.stderr.partition('Traceback')[0].strip() or done.stderr}")
-    for notebook in (staging / VERDICTS, *(staging / "notebooks").glob("*.ipynb")):
-        source.link_calls(notebook, (site / notebook.relative_to(staging)).with_suffix(".html"))
-    return {path.relative_to(site).as_posix(): path.read_bytes() for path in site.rglob("*") if path.is_file()}
-
-
 def build(
     profile_name: str = "quick",
     parameters: Mapping[str, object] | None = None,
@@ -118,9 +100,11 @@ def build(
             raise BuildError("No run has any result.")
         with Signals().caught(signal.SIGTERM), tempfile.TemporaryDirectory(prefix=".staging-", dir=output) as folder:
             staging = Path(folder).absolute()
-            _stage(staging, found)
-            _run_notebooks(staging, chapters, grids[0], jobs)
-            outputs.publish(output / "html", _render(staging), "book")
+            with rendering.jupyter_book(staging) as process:
+                _stage(staging, found)
+                _run_notebooks(staging, chapters, grids[0], jobs)
+                say("Rendering the pages.")
+                outputs.publish(output / "html", rendering.render(process, staging), "book")
     except BuildError as error:
         say(f"robustbook: {error}")
         return 1

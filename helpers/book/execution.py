@@ -40,13 +40,16 @@ def _installation() -> list:
 def _kernel() -> KernelManager:
     kernel = KernelManager(client_class="jupyter_client.asynchronous.AsyncKernelClient")
     # The kernels run at once, and spare threads would spin.
-    kernel.start_kernel(env=os.environ | {"OMP_NUM_THREADS": "1"}, stdout=DEVNULL, stderr=DEVNULL)
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    no_history = ["--HistoryManager.enabled=False"]  # the book's cells do not belong in the reader's own
+    kernel.start_kernel(env=environment, extra_arguments=no_history, stdout=DEVNULL, stderr=DEVNULL)
     return kernel
 
 
 def _run(notebook: Path, parameters: dict[str, object], kernel: KernelManager) -> str:
     content = nbformat.read(notebook, 4)
-    content.cells.insert(0, nbformat.v4.new_code_cell(f"{FEW_COLLECTIONS}\n%reset -f"))
+    # Resetting collects garbage several times over, which freezing spares.
+    content.cells.insert(0, nbformat.v4.new_code_cell(f"{FEW_COLLECTIONS}; gc.freeze()\n%reset -f"))
     try:
         done = papermill.execute_notebook(content, None, parameters, progress_bar=False, km=kernel)
     except papermill.PapermillExecutionError as error:
