@@ -12,10 +12,10 @@ from tests.support import settings, trained
 os.environ["OMP_NUM_THREADS"] = "1"  # two test processes share two cores
 os.environ["OMP_WAIT_POLICY"] = "passive"  # for the profiles that ask for more threads
 torch.set_num_threads(1)
-gc.freeze()  # the collector then passes over all that has been imported
 
 
 def pytest_collection_modifyitems(items):
+    gc.freeze()  # the collector then passes over all that has been imported
     for item in items:
         if item.get_closest_marker("cuda") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="there is no CUDA GPU"))

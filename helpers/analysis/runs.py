@@ -50,7 +50,8 @@ def values(records: pd.DataFrame, metric: str) -> pd.DataFrame:
     >>> errors.groupby("augmentation").value.mean().round(2)["erm"].item()
     0.29
     """
-    place = [name for name in (WHOSE, "run", *CELL, *SETTINGS) if name in checked(records)]
+    checked(records)
+    place = [name for name in (WHOSE, "run", *CELL, *SETTINGS) if name in records]
     place += own_axes(records, place)
     run = records.groupby(place, dropna=False, sort=False).ngroup().to_numpy()
     records = records.set_axis(run)

@@ -179,7 +179,8 @@ def test_each_seed_draws_its_own_images_and_every_method_shares_them():
 def test_every_method_trains_in_a_study(home):
     write_style_checkpoints(home / "data" / "styleaug")
     names = ["augmix+jsd" if name == "jsd" else name for name in TERMS]
-    found = run(augmentations=names, train_images=16, epochs=1, test_images=10).query("metric == 'clean_loss'")
+    sizes = {"train_images": 16, "epochs": 1, "test_images": 10, "augmented_share": 0.125}  # StyleAug is slow
+    found = run(augmentations=names, **sizes).query("metric == 'clean_loss'")
     assert found.augmentation.tolist() == names and found.value.nunique() == len(names)
 
 
