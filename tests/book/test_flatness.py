@@ -406,6 +406,43 @@ def test_with_all_scale_out_two_methods_are_sharper_than_none_and_crops_are_flat
     pages.states(PAGE, crops.change, augmix(decayed, "adaptive_sharpness", "erm").change)
 
 
+def log_ratios(dataset, metric, first, second):
+    """For each seed, without `analysis`."""
+    logs = np.log(pages.part(dataset).query("metric == @metric").pivot_table("value", "seed", "augmentation"))
+    return logs[second] - logs[first]
+
+
+def at_the_papers_decay(metric, *pair):
+    return analysis.compare(pages.part("cifar10-long"), metric, augmentation=pair)
+
+
+def test_the_papers_decay_agrees_with_ours_against_none_and_not_against_crops():
+    for pair in itertools.combinations(("nocrop", "erm", "cutout"), 2):
+        long, short = (log_ratios(name, "trace", *pair) for name in ("cifar10-long", "cifar10-decayed"))
+        assert long.max() < 0 and long.mean() < short.mean()
+        assert (stats.ttest_ind(long, short, equal_var=False).pvalue < 0.05) == (pair[0] == "erm")
+        assert (stats.ttest_1samp(long, 0).pvalue < 0.05) == (pair[1] == "cutout")
+        pages.states(PAGE, at_the_papers_decay("trace", *pair).change)
+    runs = pages.part("cifar10-long").pivot_table("value", ["augmentation", "seed"], "metric")
+    assert runs.train_error.max() == 0
+    pages.states(PAGE, f"but {len(long)} seeds", f"gave a fall of {-100 * np.expm1(short.mean()):.0f} %")
+    pages.states(PAGE, f"from {runs.trace['nocrop'].min():.0f} to {runs.trace['nocrop'].max():.0f}")
+
+
+def test_the_controls_at_the_papers_decay():
+    names = ("normalised/trace", "matched_trace", "corruption_error")
+    filters, matched, error = added = [at_the_papers_decay(name, "erm", "cutout") for name in names]
+    assert filters.low < 0 < min(filters.effect, matched.low, error.low)
+    pages.states(PAGE, *(each.change for each in added))
+    for method in ("erm", "cutout"):
+        adaptive, matched = (at_the_papers_decay(name, "nocrop", method) for name in chapter.CONTROLS)
+        assert adaptive.verdict == matched.verdict == "undecided"
+        assert (max(*adaptive.changes, *matched.changes) < 0) == (method == "erm")
+        step = at_the_papers_decay("adaptive_sharpness", "nocrop", method)
+        assert step.high < 0
+        pages.states(PAGE, matched.change, f"about {-100 * round(step.effect, 1):.0f} %")
+
+
 def test_the_scale_of_the_second_study(decayed):
     for rows in (decayed, pages.part("cifar100-decayed")):
         errors = 100 * means(rows, "clean_error")

@@ -26,9 +26,6 @@ def test_the_records_follow_the_plan_and_each_piece_is_whole(home, name):
         return set(map(str, rows[[*records.CELL, "method", *records.SETTINGS, "measure"]].to_numpy().tolist()))
 
     piece = ["dataset", "seed", "held_out"]
-    planned = planned[
-        (planned.dataset != "cifar10-long") | planned.seed.isin(done.seed[done.dataset == "cifar10-long"])
-    ]
     assert cells(done) == cells(planned)
     assert set(done.status) == {"ok"} and set(done.precision) == {"float32"}
     assert done.groupby(piece).hardware.nunique().max() == 1
@@ -52,7 +49,8 @@ def test_the_page_gives_each_parts_seeds_and_its_gate():
 
 
 def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
-    e, g, h = parts = [pages.part(name) for name in ("cifar10-decayed", "cifar100-decayed", "cifar10-causes")]
+    names = ("cifar10-decayed", "cifar100-decayed", "cifar10-causes", "cifar10-long")
+    e, g, h, i = parts = [pages.part(name) for name in names]
     fits = [rows.pivot_table("value", "augmentation", "metric") for rows in parts]
     error = max(100 * fit.train_error.max() for fit in fits)
     ratio = max(fit.train_loss.max() / fit.train_loss["erm"] for fit in fits)
@@ -61,8 +59,8 @@ def test_the_page_gives_the_second_studys_seeds_and_how_its_arms_fit():
         f"all {e.seed.nunique()} seeds of part E",
         *(f"all {p.seed.nunique()} of F, of G and of H" for p in (pages.part("cifar10-map"), g, h)),
     )
-    long = pages.part("cifar10-long").query("metric == 'trace'").pivot_table("value", "seed", "augmentation")
-    states(PAGE, f"{len(long)} of I", "have {erm:.2f} and {cutout:.2f}".format(**long.loc[0] / long.nocrop[0]))
+    long = i.query("metric == 'trace'").pivot_table("value", "seed", "augmentation")
+    states(PAGE, f"all {len(long)} of I", "have {erm:.2f} and {cutout:.2f}".format(**long.loc[0] / long.nocrop[0]))
     states(PAGE, f"{error:.2f} % training error, or {ratio:.1f} times")
 
 
