@@ -122,7 +122,7 @@ def _fixed_axes(figure: Figure) -> Axes:
 def _label_plainly(axis: Axis) -> None:
     """A log axis writes its powers as maths, which the style turns off so that users' names stay text."""
     low, high = sorted(axis.get_view_interval())
-    multiples = (1,) if high > 100 * low else (1, 2, 5) if high > 6 * low else (1, 1.5, 2, 3, 5, 7)
+    multiples = (1,) if high > 100 * low else (1, 2, 5) if high > 10 * low else (1, 1.5, 2, 3, 5, 7)
     axis.set_major_locator(ticker.LogLocator(subs=multiples, numticks=9) if high > 2 * low else ticker.AutoLocator())
     axis.set_major_formatter("{x:g}")
     axis.set_minor_locator(ticker.NullLocator())

@@ -422,10 +422,12 @@ def test_the_papers_decay_agrees_with_ours_against_none_and_not_against_crops():
         assert long.max() < 0 and long.mean() < short.mean()
         assert (stats.ttest_ind(long, short, equal_var=False).pvalue < 0.05) == (pair[0] == "erm")
         assert (stats.ttest_1samp(long, 0).pvalue < 0.05) == (pair[1] == "cutout")
-        pages.states(PAGE, at_the_papers_decay("trace", *pair).change)
+        ours = f"{-100 * np.expm1(short.mean()):.0f} %"
+        ours = f"gave a fall of {ours}" if pair[0] == "erm" else f"{ours} with"
+        pages.states(PAGE, at_the_papers_decay("trace", *pair).change, ours)
     runs = pages.part("cifar10-long").pivot_table("value", ["augmentation", "seed"], "metric")
     assert runs.train_error.max() == 0
-    pages.states(PAGE, f"but {len(long)} seeds", f"gave a fall of {-100 * np.expm1(short.mean()):.0f} %")
+    pages.states(PAGE, f"each of {len(long)} seeds")
     pages.states(PAGE, f"from {runs.trace['nocrop'].min():.0f} to {runs.trace['nocrop'].max():.0f}")
 
 
@@ -433,14 +435,15 @@ def test_the_controls_at_the_papers_decay():
     names = ("normalised/trace", "matched_trace", "corruption_error")
     filters, matched, error = added = [at_the_papers_decay(name, "erm", "cutout") for name in names]
     assert filters.low < 0 < min(filters.effect, matched.low, error.low)
-    pages.states(PAGE, *(each.change for each in added))
+    loss = at_the_papers_decay("train_loss", "erm", "cutout")
+    pages.states(PAGE, *(each.change for each in added), f"loss is {pages.size(loss)} lower")
+    assert all(log_ratios("cifar10-decayed", name, "erm", "cutout").mean() > 0 for name in names[1:])
     for method in ("erm", "cutout"):
         adaptive, matched = (at_the_papers_decay(name, "nocrop", method) for name in chapter.CONTROLS)
         assert adaptive.verdict == matched.verdict == "undecided"
-        assert (max(*adaptive.changes, *matched.changes) < 0) == (method == "erm")
-        step = at_the_papers_decay("adaptive_sharpness", "nocrop", method)
-        assert step.high < 0
-        pages.states(PAGE, matched.change, f"about {-100 * round(step.effect, 1):.0f} %")
+        filters, step = (at_the_papers_decay(name, "nocrop", method) for name in (names[0], "adaptive_sharpness"))
+        assert max(filters.high, step.high) < 0
+        pages.states(PAGE, filters.change, matched.change, f"about {-100 * round(step.effect, 1):.0f} %")
 
 
 def test_the_scale_of_the_second_study(decayed):
