@@ -15,6 +15,7 @@ _PROGRAM = f"""
 {FEW_COLLECTIONS}
 import helpers.audit, myst_nb.sphinx_ext
 from jupyter_book.cli.main import main
+gc.freeze()
 input()
 main()
 """
