@@ -62,7 +62,8 @@ def _run(notebook: Path, parameters: dict[str, object], kernel: KernelManager) -
 
 def execute(notebooks: Sequence[Path], parameters: dict[str, object], records: Path, jobs: int) -> None:
     """Runs each in place. Its outputs are used again until it, its inputs, the package or a library changes."""
-    logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns of settings that a notebook does not list
+    # It reports settings that a notebook does not list, and kernels that we stop.
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
     shared = [*_installation(), parameters, _checksum(records)]
     kernels: list[KernelManager] = []
     idle: queue.SimpleQueue[KernelManager] = queue.SimpleQueue()
