@@ -17,7 +17,6 @@ from helpers.common.checks import InputError, unknown
 from helpers.common.terminal import say
 from helpers.plots.markup import STYLESHEET, TABLE_SCRIPT
 from helpers.study import csv_file, profile, records
-from helpers.study.running import run_grids
 from helpers.study.settings import Settings
 from helpers.study.stopping import Signals
 from helpers.training.hardware import find_device
@@ -37,11 +36,8 @@ def _train(profile_name: str, given: dict, chapters: Sequence[str], jobs: int | 
     """The profile's study. Unless the reader has changed that study, a small Table 1 comes with the default one."""
     wanted = {name for each in chapters for name in notebooks.measures(sources() / "notebooks" / f"{each}.ipynb")}
     is_default = profile_name == "quick" and given.keys() <= set(FOR_NOTEBOOKS) and "flatness" in chapters
-    # Its short runs go last, so that no core idles at the end. In the records it comes first.
-    table_1 = profile.load("digits", given) if is_default else []
-    found = run_grids([*profile.load(profile_name, given), *table_1], jobs, wanted)
-    leads = found.dataset.isin([settings.dataset for settings in table_1])
-    return pd.concat([found[leads], found[~leads]], ignore_index=True)
+    names = ["digits"] * is_default + [profile_name]
+    return pd.concat([study.run(name, jobs=jobs, only=wanted, **given) for name in names], ignore_index=True)
 
 
 def _stage(staging: Path, found: pd.DataFrame) -> None:

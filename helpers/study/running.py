@@ -16,7 +16,6 @@ from helpers.study import profile as profiles
 from helpers.study.earlier import Earlier
 from helpers.study.plan import Task, collect, unfinished
 from helpers.study.records import say_failures
-from helpers.study.settings import Settings
 from helpers.study.stopping import Signals
 from helpers.study.store import Store
 from helpers.training.hardware import find_device
@@ -74,18 +73,7 @@ def run(
     >>> found.query("metric == 'clean_error'").augmentation.tolist()
     ['erm', 'mixup']
     """
-    return run_grids(profiles.load(profile, settings), jobs, only, csv, records, cluster)
-
-
-def run_grids(
-    grids: Sequence[Settings],
-    jobs: int | None,
-    only: Collection[str] | None,
-    csv: str | Path | None = None,
-    records: str | Path | Sequence[str | Path] = (),
-    cluster: "Cluster | None" = None,
-) -> pd.DataFrame:
-    """They may come from several profiles."""
+    grids = profiles.load(profile, settings)
     jobs = None if jobs is None else check_count("jobs", jobs)
     if cluster:  # the login node need not have the device that the jobs will
         gpus = int(grids[0].device.startswith("cuda")) if cluster.gpus is None else cluster.gpus

@@ -142,11 +142,11 @@ def test_ctrl_c_stops_a_notebook_and_its_kernel(home):
 @pytest.mark.parametrize(
     ("given", "chapters", "trained"),
     [
-        ({"gamma": 1}, CHAPTERS, ["mnist5k-decayed", "mnist5k"]),
-        ({"epochs": 1}, CHAPTERS, ["mnist5k"]),
-        ({}, ["adversarial"], ["mnist5k"]),
+        ({"gamma": 1}, CHAPTERS, ["digits", "quick"]),
+        ({"epochs": 1}, CHAPTERS, ["quick"]),
+        ({}, ["adversarial"], ["quick"]),
     ],
 )
 def test_only_the_default_study_brings_a_small_table_1(monkeypatch, given, chapters, trained):
-    monkeypatch.setattr(build, "run_grids", lambda grids, *_: pd.DataFrame({"dataset": [s.dataset for s in grids]}))
-    assert build._train("quick", given, chapters, None).dataset.tolist() == trained
+    monkeypatch.setattr(build.study, "run", lambda name, **options: pd.DataFrame({"profile": [name]}))
+    assert build._train("quick", given, chapters, None).profile.tolist() == trained
