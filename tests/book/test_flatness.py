@@ -1,5 +1,6 @@
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -47,8 +48,12 @@ def augmix(rows, metric, baseline="nocrop"):
     return analysis.compare(rows, metric, augmentation=(baseline, "augmix"))
 
 
-def on_cifar100(metric, *pair):
-    return analysis.compare(pages.part("cifar100-decayed"), metric, augmentation=pair)
+def between(dataset, metric, *pair):
+    return analysis.compare(pages.part(dataset), metric, augmentation=pair)
+
+
+on_cifar100 = partial(between, "cifar100-decayed")
+at_the_papers_decay = partial(between, "cifar10-long")
 
 
 def entry(effect):
@@ -412,11 +417,7 @@ def log_ratios(dataset, metric, first, second):
     return logs[second] - logs[first]
 
 
-def at_the_papers_decay(metric, *pair):
-    return analysis.compare(pages.part("cifar10-long"), metric, augmentation=pair)
-
-
-def test_the_papers_decay_agrees_with_ours_against_none_and_not_against_crops():
+def test_the_papers_decay_can_be_told_from_ours_only_against_crops():
     for pair in itertools.combinations(("nocrop", "erm", "cutout"), 2):
         long, short = (log_ratios(name, "trace", *pair) for name in ("cifar10-long", "cifar10-decayed"))
         assert long.max() < 0 and long.mean() < short.mean()
